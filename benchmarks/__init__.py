@@ -1,0 +1,1 @@
+"""Scores, baselines, data set suites, reports and timing."""

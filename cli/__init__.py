@@ -1,0 +1,1 @@
+"""The `dinsio` command: arguments, progress and the order of steps."""

@@ -1,0 +1,37 @@
+"""The entry point. Commands import what is heavy inside their functions, so that `--help` is instant."""
+
+import sys
+
+import click
+
+from ..onboard import DinsioError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="dinsio")
+def dinsio() -> None:
+    """IMU-only odometry that runs on drones. Start with `dinsio demo`."""
+
+
+@dinsio.group()
+def bench() -> None:
+    """Measure latency, live links or accuracy."""
+
+
+def main() -> None:
+    try:
+        sys.exit(dinsio(standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except (DinsioError, OSError) as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        _fail("interrupted", 130)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    click.echo(f"dinsio: {' '.join(message.split())}", err=True)
+    sys.exit(exit_code)

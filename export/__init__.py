@@ -1,0 +1,1 @@
+"""A checkpoint becomes one verified, self-describing streaming ONNX file."""

@@ -1,0 +1,1 @@
+"""Bytes become samples: live links, recorded logs, emulators and the flight simulator."""
