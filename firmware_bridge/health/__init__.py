@@ -1,0 +1,24 @@
+"""Whether a log is fit to use, and the measurements behind that verdict, which training shares.
+
+All of it looks at whole logs, future included: none of it is for the estimator.
+"""
+
+from .alignment import Alignment, align
+from .drag import Drag, fit_drag
+from .phases import airborne, at_rest
+from .reference import body_velocity, sample_at
+from .samples import usable
+from .series import spans
+
+__all__ = [
+    "Alignment",
+    "Drag",
+    "airborne",
+    "align",
+    "at_rest",
+    "body_velocity",
+    "fit_drag",
+    "sample_at",
+    "spans",
+    "usable",
+]
