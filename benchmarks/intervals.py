@@ -30,7 +30,7 @@ class Interval:
     @classmethod
     def parse(cls, text: str) -> "Interval":
         """`5` or `5s`, `2m`, `10f` or `10 frames`."""
-        if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(s?|m|f|frames?)", text.strip().lower())):
+        if not (match := re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) *(s?|m|f|frames?)", text.strip().lower())):
             raise DinsioError(f"cannot read {text!r} as an RPE interval: write 5s, 2m or 10f")
         return cls(float(match[1]), "m" if match[2] == "m" else "frames" if match[2].startswith("f") else "s")
 

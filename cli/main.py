@@ -5,6 +5,9 @@ import sys
 import click
 
 from ..onboard import DinsioError
+from .bench_score import bench_score
+from .fetch import fetch
+from .score import score
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -16,6 +19,11 @@ def dinsio() -> None:
 @dinsio.group()
 def bench() -> None:
     """Measure latency, live links or accuracy."""
+
+
+dinsio.add_command(fetch)
+dinsio.add_command(score)
+bench.add_command(bench_score)
 
 
 def main() -> None:
