@@ -1,0 +1,6 @@
+"""Live links: a Crazyflie through cflib, and MAVLink or text lines on a serial port."""
+
+from .addresses import is_link, open_link
+from .options import LinkOptions
+
+__all__ = ["LinkOptions", "is_link", "open_link"]
