@@ -6,6 +6,7 @@ import click
 
 from ..onboard import DinsioError
 from .bench_score import bench_score
+from .emulate import emulate
 from .fetch import fetch
 from .score import score
 
@@ -21,6 +22,7 @@ def bench() -> None:
     """Measure latency, live links or accuracy."""
 
 
+dinsio.add_command(emulate)
 dinsio.add_command(fetch)
 dinsio.add_command(score)
 bench.add_command(bench_score)
