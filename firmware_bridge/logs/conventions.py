@@ -51,6 +51,8 @@ class Conventions:
 
 SI = Conventions()
 CRAZYFLIE = Conventions("ms", "g", "deg/s")
+_MILLI = Conventions(accel_unit="mg", gyro_unit="mrad/s", axes="frd")
+MAVLINK_IMU = {"HIGHRES_IMU": Conventions(axes="frd"), "SCALED_IMU": _MILLI, "RAW_IMU": _MILLI}  # best first
 
 
 @dataclass(frozen=True)

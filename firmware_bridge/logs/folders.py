@@ -1,6 +1,5 @@
 """Logs whose IMU and reference are separate text files: our run folders, and EuRoC and TUM-VI sequences."""
 
-import json
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -8,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
+from ...onboard.run_folder import IMU_FILE, REFERENCE_FILE, SUMMARY_FILE, read_summary
 from .conventions import LogOptions
 from .layouts import open_text_log, trajectory_chunks
 
-IMU_FILES = ("imu.csv", "mav0/imu0/data.csv", "imu0/data.csv")
+IMU_FILES = (IMU_FILE, "mav0/imu0/data.csv", "imu0/data.csv")
 REFERENCE_FILES = (
-    "reference.csv",
+    REFERENCE_FILE,
     "reference.tum",
     "groundtruth_tum.txt",
     *(f"{root}{sensor}/data.csv" for sensor in ("state_groundtruth_estimate0", "mocap0") for root in ("mav0/", "")),
@@ -29,7 +29,7 @@ def reference_file(folder: Path) -> Path | None:
 
 
 def is_run_folder(path: Path) -> bool:
-    return (path / "summary.json").is_file()
+    return (path / SUMMARY_FILE).is_file()
 
 
 def open_folder(folder: Path, options: LogOptions) -> Source:
@@ -38,10 +38,10 @@ def open_folder(folder: Path, options: LogOptions) -> Source:
         raise DinsioError(f"{folder} is not a log: it has no {' or '.join(IMU_FILES[:2])} and is no ROS 2 bag")
     source = open_text_log(imu, options)
     batches = _interleaved(source.batches, trajectory_chunks(reference)) if reference else source.batches
-    summary = json.loads((folder / "summary.json").read_bytes()) if is_run_folder(folder) else {}
-    return Source(
-        str(folder), batches, summary.get("vehicle", source.vehicle), simulated=bool(summary.get("simulated"))
-    )
+    if not is_run_folder(folder):
+        return Source(str(folder), batches, source.vehicle)
+    summary = read_summary(folder)
+    return Source(str(folder), batches, summary.vehicle, simulated=summary.simulated)
 
 
 def _interleaved(

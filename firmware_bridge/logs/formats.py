@@ -1,6 +1,6 @@
 """Tell a log's format from its content, and read it as a stream or whole."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
 from ...onboard.units import Array
+from .binary import binary_format
 from .conventions import NO_OPTIONS, LogOptions
 from .folders import open_folder, reference_file
-from .idsia import read_idsia
 from .layouts import open_text_log, trajectory_chunks
 
 BATCH_ROWS = 4096
@@ -24,21 +24,10 @@ class Log:
     vehicle: str | None = None
 
 
-@dataclass(frozen=True)
-class BinaryFormat:
-    name: str
-    magic: bytes
-    read: Callable[[Path, LogOptions], Batch]
-    vehicle: str | None = None
-
-
-BINARY_FORMATS = (BinaryFormat("Parquet", b"PAR1", read_idsia, "crazyflie-brushless"),)
-
-
 def open_log(path: str | Path, options: LogOptions = NO_OPTIONS) -> Source:
     """Stream a log's samples."""
     path = Path(path)
-    if binary := _binary_format(path):
+    if binary := binary_format(path):
         return Source(str(path), _in_batches(binary.read(path, options)), binary.vehicle)
     return open_folder(path, options) if path.is_dir() else open_text_log(path, options)
 
@@ -54,24 +43,14 @@ def read_log(path: str | Path, options: LogOptions = NO_OPTIONS) -> Log:
 def read_trajectory(path: str | Path) -> Trajectory:
     """Read a TUM file, a CSV of poses, or the reference inside a log."""
     path = Path(path)
-    if binary := _binary_format(path):
-        trajectory = binary.read(path, NO_OPTIONS).reference
+    if binary := binary_format(path):
+        trajectory = binary.read(path, None).reference
     else:
         file = reference_file(path) if path.is_dir() else path
         trajectory = _joined(trajectory_chunks(file)) if file else None
     if trajectory is None:
         raise DinsioError(f"{path} holds no valid positions")
     return trajectory
-
-
-def _binary_format(path: Path) -> BinaryFormat | None:
-    if path.is_dir():
-        return None
-    if not path.is_file():
-        raise DinsioError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
-    with path.open("rb") as file:
-        head = file.read(64)
-    return next((binary for binary in BINARY_FORMATS if head.startswith(binary.magic)), None)
 
 
 def _in_batches(whole: Batch) -> Generator[Batch, None, None]:

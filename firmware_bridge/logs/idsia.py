@@ -11,7 +11,7 @@ from .conventions import LogOptions
 COLUMNS = "t ax ay az wx wy wz x_mocap y_mocap z_mocap qx qy qz qw vx vy vz".split()  # noqa: SIM905
 
 
-def read_idsia(path: Path, options: LogOptions) -> Batch:
+def read(path: Path, options: LogOptions) -> Batch:
     with needs_extra("logs", "Reading Parquet"):
         from pyarrow.parquet import ParquetFile
 

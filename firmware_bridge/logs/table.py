@@ -14,6 +14,7 @@ import numpy as np
 import orjson
 
 from ...onboard import DinsioError
+from ...onboard.run_folder import HEADERS, SUMMARY_FILE, TRAJECTORY_FILE
 from ...onboard.units import Array
 
 HEAD_CHARS = 1 << 16  # the header and the first row of numbers lie within these
@@ -29,7 +30,7 @@ class Table:
     def __init__(self, path: Path) -> None:
         self.path = path
         # A run's writer ends every line, so there a line without its end was torn by a power cut.
-        self._ends_every_line = (path.parent / "summary.json").is_file()
+        self._ends_every_line = path.name in (*HEADERS, TRAJECTORY_FILE) and (path.parent / SUMMARY_FILE).is_file()
         with self._open() as file:
             head = file.read(HEAD_CHARS).rstrip("\0")
         lines = head.split("\n")
@@ -66,11 +67,8 @@ class Table:
             line_number = self._skipped + 1
             while text := file.read(CHUNK_CHARS) + file.readline(CHUNK_CHARS):
                 whole, end, last = text.rpartition("\n")
-                rows = self._parse_clean(whole, width)
-                if rows is not None:
-                    rows = rows[:, columns]
-                else:
-                    rows = self._parse(whole, columns, width, line_number)
+                clean = self._parse_clean(whole, width)
+                rows = self._parse(whole, columns, width, line_number) if clean is None else clean[:, columns]
                 line_number += len(end) + whole.count("\n")
                 if len(_split(last, self._separator)) >= width and not self._ends_every_line:
                     rows = np.concatenate([rows, self._parse(last, columns, width, line_number)])
