@@ -7,7 +7,9 @@ import click
 from ..onboard import DinsioError
 from .bench_score import bench_score
 from .emulate import emulate
+from .demo import demo
 from .fetch import fetch
+from .run import run
 from .score import score
 
 
@@ -23,7 +25,9 @@ def bench() -> None:
 
 
 dinsio.add_command(emulate)
+dinsio.add_command(demo)
 dinsio.add_command(fetch)
+dinsio.add_command(run)
 dinsio.add_command(score)
 bench.add_command(bench_score)
 

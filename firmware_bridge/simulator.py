@@ -109,7 +109,7 @@ def _schedule(plan: Plan, start_s: float) -> tuple[Array, Timeline]:
     path_start_s = spin_up_s + SPIN_UP_S + CLIMB_S + HOVER_S + _ramp_s(plan)
     path_end_s = path_start_s + plan.duration_s
     touchdown_s = path_end_s + _ramp_s(plan) + DESCENT_S + DROP_S
-    t = start_s + KNOT_S * np.arange(round((touchdown_s + plan.rest_s - start_s) / KNOT_S))
+    t = start_s + KNOT_S * np.arange(round((touchdown_s + plan.rest_s - start_s) / KNOT_S), dtype=np.float64)
     return t, Timeline(spin_up_s, spin_up_s + SPIN_UP_S, path_start_s, path_end_s, touchdown_s)
 
 
