@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import DinsioError
 from .estimate import Estimate, Status
+from .fix import Fix
 from .source import Batch, Source
 from .trajectory import Trajectory
 
 if TYPE_CHECKING:
     from .odometry import Odometry
 
-__all__ = ["Batch", "DinsioError", "Estimate", "Odometry", "Source", "Status", "Trajectory"]
+__all__ = ["Batch", "DinsioError", "Estimate", "Fix", "Odometry", "Source", "Status", "Trajectory"]
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,7 @@ class Status(IntFlag):
     GAP = 512  # samples are missing before this one
     DEAD_IMU = 1024  # the readings are frozen or extrapolated, so the position is held
     STALE = 2048  # set by the loop: a live source has gone silent
+    WRONG_GRAVITY = 4096  # upside down, or the units or mounting do not fit the model; the position is held
 
     @property
     def phase(self) -> Status:

@@ -1,0 +1,59 @@
+"""Rest, take-off, flight and landing."""
+
+from ..estimate import Status
+from .jit import Record, compiled, record
+from .senses import rotors_turn
+
+REST, TAKEOFF, FLIGHT, LANDING = int(Status.REST), int(Status.TAKEOFF), int(Status.FLIGHT), int(Status.LANDING)
+
+STILL_S = 0.3
+FIRST_LOOK_S = 0.5  # a log that shakes and has not been still by now began in the air
+CLIMB_MPS = 0.2
+RESTLESS_S = 3.0  # moving for this long with rotors turning is flight, even if no climb was seen
+TAKEOFF_S = 2.2
+DESCENT_MPS = 0.15
+DESCENT_MEMORY_S = 2.5
+SOFT_LANDING_STILL_S = 1.5
+BOUNCE_S = 1.0
+
+PHASES = record(
+    phase=int,
+    elapsed_s=float,
+    has_rested=bool,
+    restless_s=float,
+    since_descent_s=float,
+    since_impact_s=float,
+)
+
+
+@compiled
+def next_phase(phases: Record, senses: Record, climb_mps: float, dt_s: float) -> int:
+    is_still = senses.still_s >= STILL_S
+    phases.elapsed_s += dt_s
+    phases.has_rested |= is_still
+    phases.restless_s = phases.restless_s + dt_s if rotors_turn(senses) and not is_still else 0.0
+    phases.since_descent_s = 0.0 if climb_mps < -DESCENT_MPS else phases.since_descent_s + dt_s
+    phases.since_impact_s = 0.0 if senses.impact else phases.since_impact_s + dt_s
+
+    if phases.phase == REST:
+        if is_still or not rotors_turn(senses):
+            return REST
+        if not phases.has_rested:
+            return FLIGHT if phases.elapsed_s > FIRST_LOOK_S else REST
+        if climb_mps > CLIMB_MPS:
+            return TAKEOFF
+        return FLIGHT if phases.restless_s > RESTLESS_S else REST
+
+    if phases.phase == LANDING:
+        if is_still or not rotors_turn(senses):
+            return REST
+        return FLIGHT if phases.since_impact_s > BOUNCE_S else LANDING
+
+    # A good hover can be as still as the ground, so stillness needs a second sign.
+    has_descended = phases.since_descent_s < DESCENT_MEMORY_S
+    has_quietened = senses.vibration_mps2 < 0.4 * senses.usual_vibration_mps2 or senses.shaking < 0.2
+    if (is_still and has_quietened) or (has_descended and senses.still_s > SOFT_LANDING_STILL_S):
+        return REST
+    if senses.impact and has_descended:
+        return LANDING
+    return FLIGHT if phases.elapsed_s > TAKEOFF_S else phases.phase

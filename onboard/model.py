@@ -1,0 +1,80 @@
+"""A streaming ONNX model, bound to fixed buffers so that a call allocates nothing."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from .bundled import model_path
+from .errors import DinsioError
+from .settings import ModelInfo
+
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
+METADATA_KEY = "dinsio"
+MAX_MODEL_BYTES = 100_000_000
+MAX_LAG_TICKS = 100_000
+
+
+class Model:
+    """`run()` reads `imu` and `past`, and writes `velocity` and `present`. The caller keeps `history`."""
+
+    def __init__(self, model: str | Path, provider: str = "cpu") -> None:
+        self.path = model_path(model)
+        self._session = _open_session(self.path, provider)
+        description = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
+        self.info = ModelInfo.from_json(description, str(self.path))
+
+        shapes = {port.name: port.shape for port in (*self._session.get_inputs(), *self._session.get_outputs())}
+        self.lags = np.array(self.info.lags, np.int64, ndmin=2)
+        blocks, taps = self.lags.shape
+        width = shapes.get("present", [0])[-1]
+        expected = {"imu": [1, 6], "past": [blocks, taps * width], "velocity": [1, 6], "present": [blocks, width]}
+        # The compiled step does not check its indices, so they are checked here.
+        if shapes != expected or not 1 <= self.lags.min() <= self.lags.max() <= MAX_LAG_TICKS:
+            raise DinsioError(f"{self.path} is damaged: its graph does not match its description")
+        self.imu, self.past, self.velocity, self.present = buffers = [
+            np.zeros(shape, np.float32) for shape in expected.values()
+        ]
+        self.history = np.zeros((blocks, self.lags.max(), width), np.float32)
+
+        binding = self._session.io_binding()
+        binders = (binding.bind_input, binding.bind_input, binding.bind_output, binding.bind_output)
+        self._binders = [
+            partial(bind, name, "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+            for bind, name, buffer in zip(binders, expected, buffers, strict=True)
+        ]
+        self._bind()
+        self._run_bound = partial(self._session.run_with_iobinding, binding)
+        self.run = self._run_bound if provider == "cpu" else self._upload_and_run
+
+    def _bind(self) -> None:
+        for bind in self._binders:
+            bind()
+
+    def _upload_and_run(self) -> None:
+        # onnxruntime copies an input to a GPU when it is bound, not when it runs.
+        self._bind()
+        self._run_bound()
+
+
+def _open_session(path: Path, provider: str) -> onnxruntime.InferenceSession:
+    if provider not in PROVIDERS:
+        raise DinsioError(f"unknown provider {provider!r}: choose from {', '.join(PROVIDERS)}")
+    missing = DinsioError(f"onnxruntime has no working {provider} provider here: install onnxruntime-gpu, or use cpu")
+    if PROVIDERS[provider] not in onnxruntime.get_available_providers():
+        raise missing
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise DinsioError(f"{path} is too large for a model: the limit is {MAX_MODEL_BYTES // 10**6} MB")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(
+            path.read_bytes(), options, providers=[PROVIDERS[provider]], enable_fallback=False
+        )
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise DinsioError(f"{path} is not an ONNX model that loads; `dinsio export` makes one ({error})") from error
+    if PROVIDERS[provider] not in session.get_providers():
+        raise missing
+    return session

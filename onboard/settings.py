@@ -1,0 +1,72 @@
+"""What a model file says about itself, and the filter settings that travel with it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .errors import DinsioError
+
+MODEL_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class FilterSettings:
+    """Noise is a standard deviation; a `walk` is how far it grows in one second."""
+
+    velocity_walk_mps: float = 0.03
+    velocity_walk_per_jolt: float = 0.03  # per m/s² of sudden change, which sampling catches badly
+    attitude_walk_rad: float = 0.003
+    attitude_walk_per_rate: float = 0.03  # per rad/s of rotation: scale error and stamp jitter
+    blind_accel_walk: float = 3.0  # m/s per second without a fresh sample
+    blind_gyro_walk: float = 1.0  # rad, likewise
+    gyro_bias_std_radps: float = 0.002
+    gyro_bias_walk_radps: float = 0.0001
+    accel_bias_std_mps2: float = 0.05
+    accel_bias_walk_mps2: float = 0.003
+
+    # The network's error is a slow part plus a white part, both in units of the deviation that it reports.
+    lateral_slow_error: float = 1.0
+    lateral_white_error: float = 1.0
+    lateral_error_time_s: float = 1.0
+    vertical_slow_error: float = 1.0
+    vertical_white_error: float = 1.0
+    vertical_error_time_s: float = 1.0
+
+    # The in-flight accelerometer offset, as the false velocity that it causes.
+    offset_std_mps: float = 0.25
+    offset_walk_mps: float = 0.003
+    trim_std_mps: float = 0.05
+
+    rotor_vibration_mps2: float = 0.05  # above this, the rotors are turning
+    velocity_std_scale: float = 1.0
+    position_std_scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    vehicle: str
+    rate_hz: float
+    # Rows: two rotor-plane axes and the thrust axis, in IMU coordinates. The network works in that frame.
+    mounting: list[list[float]]
+    drag_per_s: float
+    gyro_bias_radps: list[float]  # used until the vehicle has been seen at rest
+    filter: FilterSettings = FilterSettings()
+    lags: list[list[int]] = field(default_factory=list)  # for each block, the past ticks that it reads
+    scaling: dict[str, list[float]] = field(default_factory=dict)  # for the record: it is folded into the weights
+    training: dict[str, Any] = field(default_factory=dict)  # the flights, labels and options that made it
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": MODEL_FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str, name: str) -> ModelInfo:
+        try:
+            fields = json.loads(text)
+            version = fields.pop("format_version")
+            if version != MODEL_FORMAT_VERSION:
+                raise DinsioError(f"{name} has format version {version}, which this dinsio cannot read: upgrade it")
+            return cls(**{**fields, "filter": FilterSettings(**fields["filter"])})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DinsioError(f"{name} is not a dinsio model: its description is missing or damaged") from error

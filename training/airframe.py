@@ -1,0 +1,114 @@
+"""What flights say about the airframe: its thrust axis, rotor drag, vibration and each flight's offset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+
+from ..firmware_bridge.health import spans
+from ..onboard import DinsioError
+from ..onboard.kernel.phases import TAKEOFF_S
+from ..onboard.kernel.trim import SETTLE_S
+from ..onboard.units import GRAVITY_MPS2, Array
+from .attitude import offline_attitude
+from .consistency import consistency
+from .stretches import RATE_HZ, Stretch
+
+SQUARE_MOUNT_DEG = 4.0  # this near a sensor axis, the difference is taken for the offset
+MIXED_MOUNT_DEG = 20.0
+SMOOTHING_S = 0.1
+DRAG_WINDOW_S = 2.0
+DRAG_RANGE_PER_S = (0.03, 3.0)
+MIN_DRAG_CORRELATION = 0.3
+
+
+@dataclass(frozen=True)
+class Airframe:
+    mounting: Array  # IMU frame to rotor frame
+    drag_per_s: float
+    drag_correlation: float
+    gyro_bias_radps: Array
+    rotor_vibration_mps2: float
+
+
+def fit_airframe(stretches: list[Stretch]) -> Airframe:
+    mounting = _mounting(stretches)
+    level = [stretch.turned(mounting) for stretch in stretches]
+    labelled = [stretch for stretch in level if stretch.is_labelled]
+    drag_per_s, correlation = _fit_line([_against_labels(s) for s in labelled] or [_against_gyro(s) for s in level])
+    if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < drag_per_s < DRAG_RANGE_PER_S[1]):
+        raise DinsioError(
+            f"these flights show no rotor drag (correlation {correlation:.2f}), which is what the network learns: "
+            "fly sideways at changing speeds, and run `dinsio check` on the logs"
+        )
+    biases = [stretch.gyro_bias_radps for stretch in stretches if stretch.gyro_bias_radps is not None]
+    jolts = [np.linalg.norm(np.diff(s.imu[s.airborne, :3], 2, axis=0), axis=1) for s in stretches]
+    gentlest_mps2 = np.percentile([np.median(jolt) for jolt in jolts], 10)
+    return Airframe(mounting, drag_per_s, correlation, np.median(biases or [np.zeros(3)], axis=0), gentlest_mps2 / 2)
+
+
+def thrust(imu: Array) -> Array:
+    """(n, 1) in g, in the rotor frame."""
+    return np.clip(gaussian_filter1d(imu[:, 2:3], SMOOTHING_S * RATE_HZ, axis=0) / GRAVITY_MPS2, 0.1, 4.0)
+
+
+def offsets(stretch: Stretch, drag_per_s: float) -> Array:
+    """(n, 2) the lateral specific force that is not drag. It scales with thrust, and is zero on the ground."""
+    result, load = np.zeros((len(stretch.t), 2)), thrust(stretch.imu)
+    for start, stop in spans(stretch.airborne):
+        force, velocity = stretch.imu[start:stop, :2], stretch.velocity[start:stop, :2]
+        known = np.isfinite(velocity).all(axis=1)
+        if known.any():
+            force = force + drag_per_s * np.sqrt(load[start:stop]) * velocity
+        else:  # without labels, a take-off is taken as vertical; failing that, the flight as going nowhere
+            elapsed_s = np.arange(stop - start) / RATE_HZ
+            known = (elapsed_s > SETTLE_S) & (elapsed_s < TAKEOFF_S) if stretch.at_rest[:start].any() else ~known
+        result[start:stop] = load[start:stop] * force[known].sum(axis=0) / load[start:stop][known].sum().clip(1e-9)
+    return result
+
+
+def _mounting(stretches: list[Stretch]) -> Array:
+    forces = np.array([stretch.imu[stretch.airborne, :3].mean(axis=0) for stretch in stretches])
+    axis = np.median(forces, axis=0)
+    axis /= np.linalg.norm(axis)
+    tilts_deg = np.degrees(np.arccos(np.clip(forces @ axis / np.linalg.norm(forces, axis=1), -1, 1)))
+    if not tilts_deg.max() <= MIXED_MOUNT_DEG:
+        odd = stretches[int(tilts_deg.argmax())].name
+        raise DinsioError(f"{odd} has its IMU mounted {tilts_deg.max():.0f}° from the others: train one model for each")
+    if np.abs(axis).max() > np.cos(np.radians(SQUARE_MOUNT_DEG)):
+        axis = np.round(axis)
+    return Rotation.align_vectors([[0, 0, 1]], [axis])[0].as_matrix()
+
+
+def _smooth(values: Array) -> Array:
+    return gaussian_filter1d(values, SMOOTHING_S * RATE_HZ, axis=0)
+
+
+def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
+    known = stretch.airborne & np.isfinite(stretch.velocity).all(axis=1)
+    pair = _smooth(stretch.velocity[known, :2]), _smooth(stretch.imu[known, :2])
+    return pair[0] - pair[0].mean(axis=0), pair[1] - pair[1].mean(axis=0)
+
+
+def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:
+    """The parts of velocity and of lateral force that a short window of strapdown integration can see."""
+    attitude = Rotation.from_quat(offline_attitude(stretch.imu, 1 / RATE_HZ, 4 * DRAG_WINDOW_S)).as_matrix()
+    size = round(DRAG_WINDOW_S * RATE_HZ)
+    windows = np.arange(0, len(stretch.t) - size + 1, size // 2)[:, None] + np.arange(size)
+    windows = windows[stretch.airborne[windows].all(axis=1)]
+    force = _smooth(stretch.imu[:, :3])
+    lateral = (force - force[stretch.airborne].mean(axis=0)) * [1, 1, 0]
+    turn, force, lateral = (torch.from_numpy(values[windows]) for values in (attitude, force, lateral))
+    still, moving = (
+        consistency(v, turn, force, torch.ones(windows.shape), 1 / RATE_HZ)[0] for v in (0 * force, lateral)
+    )
+    return -still[..., :2].reshape(-1, 2).numpy(), (moving - still)[..., :2].reshape(-1, 2).numpy()
+
+
+def _fit_line(pairs: list[tuple[Array, Array]]) -> tuple[float, float]:
+    """Force = -drag * velocity. Both sides are noisy, so the slope is the ratio of their spreads."""
+    velocity, force = (np.concatenate(side).ravel() for side in zip(*pairs, strict=True))
+    spread_velocity, spread_force = np.linalg.norm(velocity) + 1e-9, np.linalg.norm(force) + 1e-9
+    return float(spread_force / spread_velocity), float(-velocity @ force / spread_velocity / spread_force)

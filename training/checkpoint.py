@@ -1,0 +1,78 @@
+"""Weights and their description in one safetensors file, which cannot hold code."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ..onboard import DinsioError
+from ..onboard.bundled import model_path
+from ..onboard.settings import ModelInfo
+from .lora import add_adapters, has_adapters
+from .network import Network, Shape
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: Network
+    info: ModelInfo
+
+    def save(self, path: Path) -> None:
+        description = {
+            "shape": asdict(self.network.shape),
+            "adapters": has_adapters(self.network),
+            "model": self.info.to_json(),
+        }
+        write_tensors(path, self.network.state_dict(), description)
+
+    @classmethod
+    def load(cls, model: str | Path) -> Checkpoint:
+        """From a bundled name, a training folder, a checkpoint, or the .onnx file beside one."""
+        path = model_path(Path(model).with_suffix(SUFFIX) if str(model).endswith(".onnx") else model, SUFFIX)
+        tensors, description = read_tensors(path)
+        try:
+            network = Network(Shape(**description["shape"]))
+            if description["adapters"]:
+                add_adapters(network)
+            network.load_state_dict(tensors)
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise DinsioError(f"{path} holds no finished dinsio network") from error
+        return cls(network.eval(), ModelInfo.from_json(description["model"], str(path)))
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
+    metadata = {"dinsio": json.dumps({"format_version": FORMAT_VERSION, **description})}
+    write_whole(path, save({name: tensor.detach().cpu().clone() for name, tensor in tensors.items()}, metadata))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            description = json.loads(file.metadata()["dinsio"])
+            version, names = description.pop("format_version"), file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise DinsioError(f"{path} is not a dinsio checkpoint") from error
+    if version != FORMAT_VERSION:
+        raise DinsioError(f"{path} has format version {version}, which this dinsio cannot read: upgrade it")
+    return tensors, description
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A kill leaves the old file or the new one, never half of either."""
+    partial = path.with_name(path.name + ".partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
