@@ -13,9 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba's cache notices a change only in the entry point's own file. Entry points close over this digest, which
 # makes it part of their cache key.
-SOURCE_DIGEST = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-).hexdigest()
+SOURCE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
 def compiled(function: Function) -> Function:
