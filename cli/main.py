@@ -5,6 +5,7 @@ import sys
 import click
 
 from ..onboard import DinsioError
+from .bench_link import bench_link
 from .bench_score import bench_score
 from .emulate import emulate
 from .demo import demo
@@ -29,6 +30,7 @@ dinsio.add_command(demo)
 dinsio.add_command(fetch)
 dinsio.add_command(run)
 dinsio.add_command(score)
+bench.add_command(bench_link)
 bench.add_command(bench_score)
 
 

@@ -1,6 +1,6 @@
 """Live links: a Crazyflie through cflib, and MAVLink or text lines on a serial port."""
 
-from .addresses import is_link, open_link
+from .addresses import borrow_link, is_link, open_link
 from .options import LinkOptions
 
-__all__ = ["LinkOptions", "is_link", "open_link"]
+__all__ = ["LinkOptions", "borrow_link", "is_link", "open_link"]

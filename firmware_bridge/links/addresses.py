@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from ...onboard import DinsioError, Source
 from ...onboard.errors import needs_extra
@@ -24,6 +25,15 @@ def is_link(address: str) -> bool:
 def open_link(address: str, link: LinkOptions = DEFAULT_LINK, log_options: LogOptions = NO_OPTIONS) -> Source:
     """Connect, and buffer samples from now on. `log_options` declares the columns, units and axes of text lines."""
     return as_source(_choose(address, link, log_options))
+
+
+def borrow_link(cf: Any, link: LinkOptions = DEFAULT_LINK) -> Source:
+    """Read a user's connected Crazyflie or SyncCrazyflie. Closing the source removes our log blocks and no more."""
+    from cflib.crazyflie.syncCrazyflie import SyncCrazyflie
+
+    from .crazyflie import CrazyflieLink
+
+    return as_source(CrazyflieLink(cf.cf if isinstance(cf, SyncCrazyflie) else cf, link))
 
 
 def _choose(address: str, options: LinkOptions, log_options: LogOptions) -> Link:

@@ -20,22 +20,26 @@ class Inbox:
         self.clock = clock
         self._frame = frame
         self._losses = LossCounter()
-        self._overflow = 0
+        self._overflow = self._most_lost = 0
         self._samples: SimpleQueue[tuple[Sample, int]] = SimpleQueue()
         self._poses: deque[tuple[float, ...]] = deque(maxlen=CAPACITY)
         self._pose_t = -math.inf
 
     def put(self, sample: Sample, most_lost: int = sys.maxsize) -> None:
         """Add a sample with its raw stamp. A protocol that numbers its frames can bound the loss before it."""
+        self._most_lost += most_lost
         if not math.isfinite(sample.t + sum(sample.values)):
             return  # it is counted with the gap that it leaves
-        for placed in self.clock.place(sample):
-            lost = self._overflow + min(self._losses.missing_before(placed.t, self.clock.period_s), most_lost)
+        samples = self.clock.place(sample)
+        for placed in samples:
+            lost = self._overflow + min(self._losses.missing_before(placed.t, self.clock.period_s), self._most_lost)
             if self._samples.qsize() < CAPACITY:
                 self._samples.put((placed, lost))
                 self._overflow = 0
             else:
                 self._overflow = lost + 1
+        if samples:  # else the clock is holding them back, and the bound waits with them
+            self._most_lost = 0
 
     def put_pose(self, stamp_s: float, pose: tuple[float, ...]) -> None:
         """Add the vehicle's own position, quaternion and velocity, in our conventions."""

@@ -10,15 +10,13 @@ from typing import Any
 from pymavlink.dialects.v20 import common as mavlink
 
 from ...onboard import DinsioError
-from ..logs.conventions import Conventions
+from ..logs.conventions import MAVLINK_IMU
 from . import serial_port
 from .clock import DeviceClock, Sample
 from .frames import Frame, euler_quaternion
 from .inbox import Inbox
 from .options import IMU_MESSAGES, SLOWEST_HZ, LinkOptions
 
-MILLI = Conventions(accel_unit="mg", gyro_unit="mrad/s", axes="frd")
-CONVENTIONS = {"HIGHRES_IMU": Conventions(axes="frd"), "SCALED_IMU": MILLI, "RAW_IMU": MILLI}
 POSE_MESSAGES, POSE_HZ = ("ATTITUDE", "LOCAL_POSITION_NED"), 50
 FRAME_BYTES = {"HIGHRES_IMU": 75, "SCALED_IMU": 36, "RAW_IMU": 41, "ATTITUDE": 40, "LOCAL_POSITION_NED": 40}
 AUTOPILOTS = {mavlink.MAV_AUTOPILOT_PX4: "a PX4", mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: "an ArduPilot"}
@@ -78,7 +76,7 @@ class MavlinkLink(serial_port.SerialLink):
         for message in self._candidates:
             self._message, self._is_refused = message, False
             clock = DeviceClock(1 / self.options.rate_hz, WRAP_S)
-            self.inbox = Inbox(Frame(CONVENTIONS[message], self.options.mount_deg), clock)
+            self.inbox = Inbox(Frame(MAVLINK_IMU[message], self.options.mount_deg), clock)
             self._request(message, self.options.rate_hz)
             self._restart_count()
             # ENOUGH_MESSAGES take 0.4 s at the slowest usable rate. A slow stream is reported by the watch.

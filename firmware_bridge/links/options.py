@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from ...onboard import DinsioError
+from ..logs.conventions import MAVLINK_IMU
 
 PROTOCOLS = ("mavlink", "text")
-IMU_MESSAGES = ("HIGHRES_IMU", "SCALED_IMU", "RAW_IMU")  # best first
+IMU_MESSAGES = tuple(MAVLINK_IMU)  # best first
 SLOWEST_HZ, FASTEST_HZ = 50, 1000
 
 
