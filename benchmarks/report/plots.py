@@ -14,10 +14,10 @@ from .decimation import envelope, spans, thin
 
 Spec = dict[str, Any]
 
-BLUE, PALE_BLUE, GREY, ORANGE, RED, GREEN = (
-    "#2563eb",
-    "rgba(37,99,235,0.17)",
-    "#52606d",
+BLUE, PALE_BLUE, INK, ORANGE, RED, GREEN = (
+    "#2f7df6",
+    "rgba(47,125,246,0.2)",
+    "#1f2933",
     "#e8890c",
     "#dc2626",
     "#15935b",
@@ -26,8 +26,8 @@ PHASES = {Status.REST: "#b8c2cc", Status.TAKEOFF: GREEN, Status.FLIGHT: BLUE, St
 STATES = (Status.TRIMMED, Status.AIDED)
 FAULTS = (Status.INVALID, Status.BAD_STAMP, Status.SATURATED, Status.GAP, Status.DEAD_IMU, Status.STALE)
 SIGMAS_95 = 1.96
-PANEL_PX, LANE_PX, TITLE_PX, FOOT_PX = 125, 20, 38, 45
-STYLE = {"font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2933"}}
+PANEL_PX, LANE_PX, TITLE_PX, TOOLBAR_PX, FOOT_PX = 125, 20, 38, 20, 45
+STYLE = {"font": {"family": "system-ui, sans-serif", "size": 12, "color": INK}}
 AXIS = {"gridcolor": "#e8ecf1", "zerolinecolor": "#cbd2d9"}
 LEGEND = {"orientation": "h", "x": 1, "xanchor": "right", "yanchor": "bottom", "bgcolor": "rgba(0,0,0,0)"}
 
@@ -46,12 +46,13 @@ def figures(run: Run, card: Scorecard | None) -> dict[str, Spec]:
     """By the id of the element that shows each."""
     if card:
         t = card.comparison.reference.t
-        paths = [("Reference", GREY, card.comparison.reference.position), ("Estimate", BLUE, card.comparison.position)]
+        paths = [("Reference", INK, card.comparison.reference.position), ("Estimate", BLUE, card.comparison.position)]
     else:
         t, paths = run.estimate.t, [("Estimate", BLUE, run.estimate.position)]
     paths = [(name, colour, _rounded(thin(t, position)[1])) for name, colour, position in paths]
     panels = [*_timeline(run), *_velocity(run, card), _position_error(run, card), *_latency(run)]
-    return {"above": _from_above(paths), "space": _in_space(paths), "time": _stacked([p for p in panels if p.traces])}
+    over_time = _stacked([panel for panel in panels if panel.traces], float(np.nanmax(run.estimate.t)) - run.start_s)
+    return {"above": _from_above(paths), "space": _in_space(paths), "time": over_time}
 
 
 def _from_above(paths: list[tuple[str, str, Array]]) -> Spec:
@@ -62,7 +63,12 @@ def _from_above(paths: list[tuple[str, str, Array]]) -> Spec:
         traces.append(ends | {"mode": "markers", "name": name, "showlegend": False})
     axes = {"xaxis": _axis("x (m)"), "yaxis": _axis("y (m)") | {"scaleanchor": "x"}}
     margin = {"l": 55, "r": 10, "t": 30, "b": FOOT_PX}
-    return {"data": traces, "layout": STYLE | axes | {"height": 440, "margin": margin, "legend": LEGEND | {"y": 1}}}
+    return {
+        "data": traces,
+        "layout": STYLE
+        | axes
+        | {"height": 440, "margin": margin, "legend": LEGEND | {"x": 0, "xanchor": "left", "y": 1}},
+    }
 
 
 def _in_space(paths: list[tuple[str, str, Array]]) -> Spec:
@@ -96,7 +102,7 @@ def _timeline(run: Run) -> list[Panel]:
             traces.append(bars | lane | {"type": "bar", "name": name, "marker": {"color": colour, "line": outline}})
     lanes = len({trace["y"][0] for trace in traces})
     title = "Phases and faults" + ("" if (run.status & sum(FAULTS)).any() else " (no faults)")
-    return [Panel(title, traces, {"autorange": "reversed", "fixedrange": True}, LANE_PX * lanes)]
+    return [Panel(title, traces, {"autorange": "reversed", "fixedrange": True, "ticksuffix": " "}, LANE_PX * lanes)]
 
 
 def _velocity(run: Run, card: Scorecard | None) -> list[Panel]:
@@ -113,7 +119,7 @@ def _velocity(run: Run, card: Scorecard | None) -> list[Panel]:
         return []
     t, panels = t - run.start_s, []
     for n, axis in enumerate("xyz"):
-        traces = [] if truth is None else [_series("Reference", GREY, t, truth[:, n])]
+        traces = [] if truth is None else [_series("Reference", INK, t, truth[:, n])]
         traces.append(_series("Estimate", BLUE, t, velocity[:, n]))
         if std is not None:
             x, y = envelope(t, velocity[:, n] - SIGMAS_95 * std[:, n], velocity[:, n] + SIGMAS_95 * std[:, n])
@@ -136,7 +142,7 @@ def _position_error(run: Run, card: Scorecard | None) -> Panel:
     if run.position_std is not None:
         # The estimator predicts its error since the start. A fitted alignment hides much of that.
         is_comparable = card is None or card.comparison.score.align.startswith("origin")
-        predicted = _series("Predicted since the start", GREY, run.estimate.t - run.start_s, lengths(run.position_std))
+        predicted = _series("Predicted since the start", INK, run.estimate.t - run.start_s, lengths(run.position_std))
         traces.append(predicted | {"visible": is_comparable or "legendonly"})
     return Panel("Position error", traces, _axis("m") | {"rangemode": "tozero"})
 
@@ -150,9 +156,12 @@ def _latency(run: Run) -> list[Panel]:
     return [Panel("Link latency, from bytes read to estimate", traces, _axis("ms") | {"rangemode": "tozero"})]
 
 
-def _stacked(panels: list[Panel]) -> Spec:
+def _stacked(panels: list[Panel], duration_s: float) -> Spec:
     height_px = sum(panel.height_px + TITLE_PX for panel in panels)
-    layout: Spec = STYLE | {"height": height_px + FOOT_PX, "margin": {"l": 80, "r": 10, "t": 0, "b": FOOT_PX}}
+    layout: Spec = STYLE | {
+        "height": TOOLBAR_PX + height_px + FOOT_PX,
+        "margin": {"l": 80, "r": 10, "t": TOOLBAR_PX, "b": FOOT_PX},
+    }
     layout |= {"barmode": "overlay", "hovermode": "x", "annotations": []}
     traces, bottom = [], 1.0
     for number, panel in enumerate(panels, 2):
@@ -164,6 +173,7 @@ def _stacked(panels: list[Panel]) -> Spec:
         place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
         layout["annotations"].append(place | {"text": f"<b>{panel.title}</b>", "showarrow": False})
     layout["xaxis"] = _axis("Time since the first estimate (s)") | {"anchor": f"y{len(panels) + 1}", "zeroline": False}
+    layout["xaxis"]["range"] = [0, duration_s]
     return {"data": traces, "layout": layout}
 
 
