@@ -5,8 +5,10 @@ import sys
 import click
 
 from ..onboard import DinsioError
+from .bench_latency import bench_latency
 from .bench_link import bench_link
 from .bench_score import bench_score
+from .check import check
 from .emulate import emulate
 from .demo import demo
 from .fetch import fetch
@@ -27,9 +29,11 @@ def bench() -> None:
 
 dinsio.add_command(emulate)
 dinsio.add_command(demo)
+dinsio.add_command(check)
 dinsio.add_command(fetch)
 dinsio.add_command(run)
 dinsio.add_command(score)
+bench.add_command(bench_latency)
 bench.add_command(bench_link)
 bench.add_command(bench_score)
 

@@ -51,7 +51,11 @@ def align(imu: Array, reference: Trajectory) -> Alignment | None:
 
     None if they have too little motion in common.
     """
-    rows, sampler = rows_of(imu, usable(imu)), Sampler(reference)
+    return align_rows(rows_of(imu, usable(imu)), Sampler(reference))
+
+
+def align_rows(rows: Array, sampler: Sampler) -> Alignment | None:
+    """`align`, for rows that are all usable."""
     if min(len(rows), len(sampler.rows.t)) < MIN_POINTS:
         return None
     signals = _Signals(rows, sampler)

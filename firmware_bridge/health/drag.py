@@ -6,10 +6,10 @@ import numpy as np
 
 from ...onboard import Trajectory
 from ...onboard.units import Array
-from .phases import airborne, at_rest
+from .phases import find_flights, stillness
 from .reference import body_velocity
-from .samples import ACCEL
-from .series import period_s, smoothed
+from .samples import ACCEL, rows_of, usable
+from .series import Spans, mask_of, period_s, smoothed
 
 SMOOTHING_S = 0.2  # removes vibration, which would hide how well the line fits
 MIN_SPEED_SPREAD_MPS = 0.05
@@ -31,13 +31,18 @@ def fit_drag(imu: Array, reference: Trajectory) -> Drag | None:
 
     None without attitude, or without sideways motion in flight.
     """
-    flying = np.flatnonzero(airborne(imu))
-    if reference.quaternion is None or not len(flying):
+    rows = rows_of(imu, usable(imu))
+    return drag_in_flights(rows, find_flights(rows, stillness(rows)), reference)
+
+
+def drag_in_flights(rows: Array, flights: Spans, reference: Trajectory) -> Drag | None:
+    """`fit_drag`, for rows that are all usable and whose flights are known."""
+    if reference.quaternion is None or not len(flights):
         return None
-    t = imu[flying, 0]
-    pick = slice(None, None, len(t) // MAX_POINTS + 1)
-    force = smoothed(imu[flying, ACCEL], SMOOTHING_S, period_s(t))[pick]
-    t, rests_so_far = t[pick], np.cumsum(at_rest(imu))[flying[pick]]
+    flying = np.flatnonzero(mask_of(flights, len(rows)))
+    picks = flying[:: len(flying) // MAX_POINTS + 1]
+    t, step_s = rows[picks, 0], period_s(rows[:, 0])
+    force = np.column_stack([smoothed(axis, SMOOTHING_S, step_s)[picks] for axis in rows[:, ACCEL].T])
     velocity = body_velocity(reference, t)
     known = np.isfinite(velocity).all(axis=1)
     if known.sum() < 2:
@@ -46,7 +51,8 @@ def fit_drag(imu: Array, reference: Trajectory) -> Drag | None:
     axis = _thrust_axis(force.mean(axis=0))
     force, velocity = (vectors - np.outer(vectors @ axis, axis) for vectors in (force, velocity))
 
-    _, first, flight, count = np.unique(rests_so_far[known], return_index=True, return_inverse=True, return_counts=True)
+    numbers = np.searchsorted(flights[:, 0], picks[known], side="right")
+    _, first, flight, count = np.unique(numbers, return_index=True, return_inverse=True, return_counts=True)
     mean_force, mean_velocity = (np.add.reduceat(vectors, first) / count[:, None] for vectors in (force, velocity))
     force, velocity = force - mean_force[flight], velocity - mean_velocity[flight]
     spread = np.sum(velocity**2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...onboard.units import GRAVITY_MPS2, Array
 from .samples import ACCEL, GYRO, rows_of, usable
-from .series import Mask, durations_s, mask_of, period_s, smoothed, spans
+from .series import Mask, Spans, durations_s, mask_of, period_s, smoothed, spans
 
 STILL_WINDOW_S = 0.3
 STILL_GYRO_RADPS = 0.02  # a Crazyflie's gyro varies by 0.004 on the floor and by 0.03 or more in a hover
@@ -18,7 +18,7 @@ TOUCHDOWN_WINDOW_S = 2.5  # a drone comes to rest within this long of first touc
 def at_rest(imu: Array) -> Mask:
     """Which usable samples were taken standing still."""
     keep = usable(imu)
-    keep[keep.copy()] = _still(rows_of(imu, keep))
+    keep[keep.copy()] = stillness(rows_of(imu, keep))
     return keep
 
 
@@ -26,8 +26,14 @@ def airborne(imu: Array) -> Mask:
     """Which usable samples lie between a lift-off and its touchdown. Being carried for long looks like flight."""
     keep = usable(imu)
     rows = rows_of(imu, keep)
+    keep[keep.copy()] = mask_of(find_flights(rows, stillness(rows)), len(rows))
+    return keep
+
+
+def find_flights(rows: Array, still: Mask) -> Spans:
+    """From lift-off to touchdown, in rows that are all usable."""
     t, accel, step_s = rows[:, 0], rows[:, ACCEL], period_s(rows[:, 0])
-    flights = spans(~_still(rows))
+    flights = spans(~still)
     resting = round(STILL_WINDOW_S / step_s) + 1
     for flight in flights:
         start, stop = flight
@@ -38,11 +44,11 @@ def airborne(imu: Array) -> Mask:
             last = max(start, stop - round(TOUCHDOWN_WINDOW_S / step_s))
             flight[1] = min(soft, last + _before_jolt(accel[last:stop], step_s))
     flights = flights[flights[:, 0] < flights[:, 1]]
-    keep[keep.copy()] = mask_of(flights[durations_s(t, flights) >= MIN_FLIGHT_S], len(rows))
-    return keep
+    return flights[durations_s(t, flights) >= MIN_FLIGHT_S]
 
 
-def _still(rows: Array) -> Mask:
+def stillness(rows: Array) -> Mask:
+    """Where rows that are all usable hardly vary."""
     t, step_s = rows[:, 0], period_s(rows[:, 0])
     still = np.ones(len(rows), dtype=bool)
     for sensor, limit in (ACCEL, STILL_ACCEL_MPS2), (GYRO, STILL_GYRO_RADPS):

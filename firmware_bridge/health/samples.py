@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...onboard.units import Array
+from ..logs.guard import is_reading
 from .series import Mask, Spans, durations_s, in_order, mask_of, period_s, spans
 
 ACCEL, GYRO = slice(1, 4), slice(4, 7)
@@ -11,23 +12,21 @@ MAX_GYRO_RADPS = 100.0
 DROPOUT_S = 0.2  # lost packets, filled in or not, do little harm up to this long
 
 
-def valid(imu: Array) -> Mask:
-    """Which rows hold possible values. Loggers write zeros before the first packet."""
-    keep = np.isfinite(imu[:, 0]) & imu[:, 1:].any(axis=1)
-    for column, limit in enumerate([MAX_ACCEL_MPS2] * 3 + [MAX_GYRO_RADPS] * 3, 1):
-        keep &= np.abs(imu[:, column]) <= limit
-    return keep
-
-
 def ordered(imu: Array) -> Mask:
-    """Which rows are valid and later than those before them."""
-    return in_order(np.where(valid(imu), imu[:, 0], np.nan))
+    """Which rows are finite readings, later than those before them."""
+    return in_order(np.where(is_reading(imu), imu[:, 0], np.nan))
+
+
+def possible(imu: Array) -> Mask:
+    limits = np.repeat([MAX_ACCEL_MPS2, MAX_GYRO_RADPS], 3)
+    return np.logical_and.reduce([np.abs(axis) <= limit for axis, limit in zip(imu.T[1:], limits, strict=True)])
 
 
 def rows_of(imu: Array, keep: Mask) -> Array:
     return imu if keep.all() else imu[keep]  # hours of samples are not copied for nothing
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def filled_in(imu: Array) -> Spans:
     """Where either sensor, in ordered rows, lies on a straight line: held, interpolated or extrapolated.
 
@@ -53,13 +52,18 @@ def gaps(t: Array) -> Spans:
 
 
 def usable(imu: Array) -> Mask:
-    """Which samples to learn from: valid, in order, and not part of a long filled-in stretch.
+    """Which samples to learn from: possible, in order, and not part of a long filled-in stretch.
 
     The samples on either side of a gap are left out too, so that no stretch of the mask bridges one.
     """
     keep = ordered(imu)
     rows = rows_of(imu, keep)
-    lines = filled_in(rows)
-    dead = (durations_s(rows[:, 0], lines) > DROPOUT_S) | (lines[:, 1] == len(rows))
-    keep[keep.copy()] = ~mask_of(np.concatenate([lines[dead], gaps(rows[:, 0])]), len(rows))
+    keep[keep.copy()] = alive(rows, filled_in(rows))
     return keep
+
+
+def alive(rows: Array, lines: Spans) -> Mask:
+    """`usable`, for ordered rows whose filled-in stretches are known."""
+    t = rows[:, 0]
+    dead = (durations_s(t, lines) > DROPOUT_S) | (lines[:, 1] == len(t))
+    return possible(rows) & ~mask_of(np.concatenate([lines[dead], gaps(t)]), len(t))

@@ -37,7 +37,8 @@ def in_order(t: Array) -> Mask:
 
 def period_s(t: Array) -> float:
     """The usual step between stamps that are in order."""
-    return float(np.median(np.diff(t))) if len(t) > 1 else 1.0
+    every = len(t) // 10_000 + 1
+    return float(np.median(t[1::every] - t[:-1:every])) if len(t) > 1 else 1.0
 
 
 def smoothed(values: Array, window_s: float, step_s: float) -> Array:

@@ -1,19 +1,26 @@
-"""Tell a log's format from its content, and read it as a stream or whole."""
+"""Read any log, as a stream or whole."""
 
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from array import array
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
-from ...onboard.units import Array
+from ...onboard.run_folder import read_summary
+from ...onboard.trajectory import TRAJECTORY_COLUMNS
+from ...onboard.units import IMU_COLUMNS, Array
 from .binary import binary_format
 from .conventions import NO_OPTIONS, LogOptions
-from .folders import open_folder, reference_file
+from .folders import is_run_folder, open_folder, reference_file
+from .guard import guarded
 from .layouts import open_text_log, trajectory_chunks
 
 BATCH_ROWS = 4096
+MAX_ROWS = 40_000_000  # held in memory at once: eleven hours at 1000 Hz
+MAX_POSE_STEP_S = 100.0
 
 
 @dataclass(frozen=True)
@@ -24,33 +31,64 @@ class Log:
     vehicle: str | None = None
 
 
-def open_log(path: str | Path, options: LogOptions = NO_OPTIONS) -> Source:
-    """Stream a log's samples."""
+def open_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool = True) -> Source:
+    """Stream a log's samples. The guard raises DinsioError from the stream if its rate, units or axes are wrong."""
     path = Path(path)
     if binary := binary_format(path):
-        return Source(str(path), _in_batches(binary.read(path, options)), binary.vehicle)
-    return open_folder(path, options) if path.is_dir() else open_text_log(path, options)
+        source = Source(str(path), _in_batches(binary.read(path, options)), binary.vehicle)
+    else:
+        source = open_folder(path, options) if path.is_dir() else open_text_log(path, options)
+    # Whatever a live run accepted, its replay has to accept.
+    if not guard or (options == NO_OPTIONS and is_run_folder(path) and read_summary(path).live):
+        return source
+    return replace(source, batches=guarded(source.batches, source.name))
 
 
-def read_log(path: str | Path, options: LogOptions = NO_OPTIONS) -> Log:
+def read_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool = True) -> Log:
     """Read a whole log."""
-    source = open_log(path, options)
-    batches = list(source.batches)
-    imu = np.concatenate([np.empty((0, 7)), *(batch.imu for batch in batches)])
-    return Log(source.name, imu, _joined(batch.reference for batch in batches), source.vehicle)
+    source = open_log(path, options, guard=guard)
+    imu, poses = _Rows(path, len(IMU_COLUMNS)), _Rows(path, len(TRAJECTORY_COLUMNS))
+    with closing(source.batches):
+        for batch in source.batches:
+            imu.extend(batch.imu)
+            if batch.reference:
+                poses.extend(batch.reference.rows())
+    return Log(source.name, imu.array(), _trajectory(poses.array()), source.vehicle)
 
 
 def read_trajectory(path: str | Path) -> Trajectory:
-    """Read a TUM file, a CSV of poses, or the reference inside a log."""
+    """Read a TUM file, a CSV of poses, or the reference inside a log. Bad stamps and NaN rows are kept."""
     path = Path(path)
+    poses = _Rows(path, len(TRAJECTORY_COLUMNS))
     if binary := binary_format(path):
-        trajectory = binary.read(path, None).reference
-    else:
-        file = reference_file(path) if path.is_dir() else path
-        trajectory = _joined(trajectory_chunks(file)) if file else None
-    if trajectory is None:
+        if reference := binary.read(path, None).reference:
+            poses.extend(reference.rows())
+    elif file := reference_file(path) if path.is_dir() else path:
+        for chunk in trajectory_chunks(file):
+            poses.extend(chunk.rows())
+    if (trajectory := _trajectory(poses.array())) is None:
         raise DinsioError(f"{path} holds no valid positions")
+    if len(trajectory.t) > 2 and (step_s := np.median(np.diff(trajectory.t[:1000]))) > MAX_POSE_STEP_S:
+        raise DinsioError(
+            f"{path} has poses {step_s:.3g} s apart, so its time is not in seconds. "
+            "Convert it, or name the unit in a header, as in t[ns],px,py,pz"
+        )
     return trajectory
+
+
+class _Rows:
+    """A table that grows in place, where joining chunks at the end would hold it twice."""
+
+    def __init__(self, path: str | Path, width: int) -> None:
+        self._path, self._width, self._values = path, width, array("d")
+
+    def extend(self, rows: Array) -> None:
+        if len(self._values) + rows.size > MAX_ROWS * self._width:
+            raise DinsioError(f"{self._path} has more than {MAX_ROWS:,} rows, the limit for this command: split it")
+        self._values.frombytes(rows.tobytes())
+
+    def array(self) -> Array:
+        return np.asarray(self._values).reshape(-1, self._width)
 
 
 def _in_batches(whole: Batch) -> Generator[Batch, None, None]:
@@ -58,6 +96,5 @@ def _in_batches(whole: Batch) -> Generator[Batch, None, None]:
         yield Batch(whole.imu[start : start + BATCH_ROWS], None if start else whole.reference)
 
 
-def _joined(parts: Iterable[Trajectory | None]) -> Trajectory | None:
-    rows = np.concatenate([np.empty((0, 11)), *(part.rows() for part in parts if part)])
+def _trajectory(rows: Array) -> Trajectory | None:
     return Trajectory.from_rows(rows) if np.isfinite(rows[:, 1:4]).any() else None
