@@ -75,7 +75,8 @@ def status_lines(progress: Progress) -> list[str]:
     if progress.latency_ms:
         link += f"  latency p99 {progress.latency_ms['p99']:.2f} ms"
     if estimate is None:
-        return [f"{link}  {'stale' if progress.stale else 'recording'}", f"{progress.samples:8,} samples, no estimate"]
+        state = "stale" if progress.stale else "recording" if progress.samples else "waiting"
+        return [f"{link}  {state}", f"  {progress.samples:,} samples, no estimate"]
     velocity, position = (" ".join(f"{x:+.2f}" for x in xyz) for xyz in (estimate.velocity, estimate.position))
     return [f"{link}  {estimate.status}", f"  velocity {velocity} m/s  position {position} m"]
 

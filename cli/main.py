@@ -7,6 +7,7 @@ import click
 from ..onboard import DinsioError
 from .bench_latency import bench_latency
 from .bench_link import bench_link
+from .bench_run import bench_run
 from .bench_score import bench_score
 from .check import check
 from .emulate import emulate
@@ -35,6 +36,7 @@ dinsio.add_command(run)
 dinsio.add_command(score)
 bench.add_command(bench_latency)
 bench.add_command(bench_link)
+bench.add_command(bench_run)
 bench.add_command(bench_score)
 
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -50,6 +50,16 @@ provider_option = click.option(
     "lift-off, or never.  [default: auto]",
 )
 @click.option("--room", "room_m", type=float, metavar="M", callback=positive, help="It stays this near its take-off.")
+@click.option(
+    "--aid",
+    "aid_hz",
+    type=click.FloatRange(0, 1000),
+    is_flag=False,
+    flag_value=10.0,
+    metavar="[HZ]",
+    help="Give the estimator positions from the source's reference, at 10 Hz unless stated.",
+)
+@click.option("--aid-until", "aid_until_s", type=float, metavar="S", callback=positive, help="Then cut them off.")
 @click.option("--record-only", is_flag=True, help="Log the samples and the reference, with no model.")
 @provider_option
 @click.option("--quiet", is_flag=True, help="Show no live status.")
@@ -60,6 +70,8 @@ def run(
     model: str | None,
     out: Path | None,
     duration_s: float | None,
+    aid_hz: float | None,
+    aid_until_s: float | None,
     record_only: bool,
     quiet: bool,
     link: LinkOptions,
@@ -76,30 +88,37 @@ def run(
     dinsio run radio://0/80/2M
     dinsio run /dev/ttyTHS1 --model my-drone.onnx
     """
-    from ..firmware_bridge.sources import open_run
+    from ..firmware_bridge.sources import aiding_for, open_run
     from ..onboard import run_folder
 
-    if record_only and (model or settings["trim"] or settings["room_m"]):
-        raise click.UsageError("--record-only runs no model, so it takes no --model, --trim or --room")
+    if record_only and (model or aid_hz or settings["trim"] or settings["room_m"]):
+        raise click.UsageError("--record-only runs no model, so it takes no --model, --trim, --room or --aid")
     out = out or run_folder.new_folder()
     run_folder.require_unused(out)
     with Display(quiet) as display:
         source, odometry = open_run(address, model, link, log_options, record_only=record_only, **settings)
-        summary, stopped = run_until_signal(source, odometry, out, display, duration_s)
+        aiding = aiding_for(source, aid_hz, aid_until_s or math.inf)
+        if aid_until_s and aiding is None:
+            source.batches.close()
+            raise click.UsageError("--aid-until needs --aid")
+        summary, stopped = run_until_signal(source, odometry, out, display, aiding=aiding, duration_s=duration_s)
     print_summary(summary, out)
     if stopped and not source.live:
         raise click.Abort
+    if aid_hz and not summary.fixes:
+        cause = "no reference position came on the IMU's clock" if odometry else "no model ran"
+        raise DinsioError(f"the run was not aided: {cause}")
 
 
 def run_until_signal(
-    source: Source, odometry: Odometry | None, out: Path, display: Display, duration_s: float | None = None
+    source: Source, odometry: Odometry | None, out: Path, display: Display, **options: Any
 ) -> tuple[Summary, bool]:
     """Run the loop, and say whether a signal ended it."""
     from ..onboard import loop
 
     gc.freeze()  # a full collection of numba's objects would pause the loop for many samples
     with _stop_on_signals() as stop:
-        summary = loop.run(source, odometry, out, duration_s=duration_s, stop=stop, on_progress=display.update)
+        summary = loop.run(source, odometry, out, stop=stop, on_progress=display.update, **options)
     return summary, stop.is_set()
 
 
@@ -116,6 +135,8 @@ def print_summary(summary: Summary, out: Path) -> None:
     if summary.model:
         faults = [f"{count:,} {name.replace('_', ' ')}" for name, count in summary.counts.items() if count]
         lines |= {"Faults": ", ".join(faults) or "none", "Trim": _trim(summary)}
+    if summary.fixes:
+        lines["Aiding"] = f"{summary.fixes:,} external fixes"
     if summary.latency_ms:
         lines["Latency"] = ", ".join(f"{name} {value:.2f} ms" for name, value in summary.latency_ms.items())
     for label, text in (lines | {"Run": str(out)}).items():
@@ -123,6 +144,13 @@ def print_summary(summary: Summary, out: Path) -> None:
     if summary.dropped or summary.disk_error:
         cause = summary.disk_error or "the disk was too slow"
         raise DinsioError(f"writing to {out} failed ({cause}), and {summary.dropped:,} samples were dropped")
+    if summary.counts.get("wrong_gravity", 0) > summary.samples / 2:
+        raise DinsioError(
+            "gravity does not read as the model expects, so the position was held: the units or axes are wrong "
+            "(see --accel-unit, --axes and --mount), or the model is for an IMU that is mounted differently"
+        )
+    if summary.counts.get("invalid", 0) + summary.counts.get("bad_stamp", 0) > summary.samples / 2:
+        raise DinsioError("most samples had a bad stamp or value and were skipped: `dinsio check` says why")
 
 
 def _trim(summary: Summary) -> str:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import logging
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..onboard import DinsioError, Source
+from ..onboard.aiding import Aiding
 from ..onboard.bundled import BUNDLED
-from ..onboard.run_folder import MODEL_FILE, SUMMARY_FILE, read_summary
+from ..onboard.run_folder import AIDING_COLUMNS, AIDING_FILE, MODEL_FILE, SUMMARY_FILE, read_summary
 from .links import is_link, open_link
 from .links.options import DEFAULT_LINK, LinkOptions
 from .logs import open_log
 from .logs.conventions import NO_OPTIONS, LogOptions
 from .logs.folders import is_run_folder
+from .logs.table import Table
 
 if TYPE_CHECKING:
     from ..onboard import Odometry
@@ -75,6 +80,19 @@ def odometry_for(source: Source, model: str | Path | None = None, **settings: An
         if not stored:
             raise
         raise DinsioError(f"the settings in {folder / SUMMARY_FILE} are damaged ({error})") from error
+
+
+def aiding_for(source: Source, reference_hz: float | None = None, until_s: float = math.inf) -> Aiding | None:
+    """Fixes from the source's reference at that rate. With no rate named, those that a run folder stored."""
+    if reference_hz is not None:
+        return Aiding(reference_hz, until_s) if reference_hz else None
+    file = Path(source.name) / AIDING_FILE
+    if source.live or not is_run_folder(file.parent) or not file.is_file() or not (table := Table(file)).width:
+        return None
+    columns = table.find(AIDING_COLUMNS)
+    if columns is None or not (np.diff((stored := table.read(columns))[:, 0], prepend=1) >= 0).all():
+        raise DinsioError(f"{file} is damaged. To replay without its fixes, give --aid 0")
+    return Aiding(until_s=until_s, stored=stored)
 
 
 def _model_for_vehicle(source: Source) -> str | None:

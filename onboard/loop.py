@@ -22,6 +22,7 @@ from .run_writer import RunWriter
 from .source import Batch, Source
 
 if TYPE_CHECKING:
+    from .aiding import Aiding
     from .odometry import Odometry
 
 STALE_S = 0.07  # a silent source still yields every 25 ms, so silence shows within 100 ms
@@ -43,6 +44,7 @@ def run(
     odometry: Odometry | None,
     out: Path | str,
     *,
+    aiding: Aiding | None = None,
     duration_s: float | None = None,
     stop: threading.Event | None = None,
     on_progress: Callable[[Progress], None] | None = None,
@@ -53,7 +55,7 @@ def run(
     raises in a replay; a live run carries on, and its summary says what was dropped. No samples leave no folder.
     """
     with closing(source.batches):
-        loop = _Loop(source, odometry, Path(out), math.inf if duration_s is None else duration_s)
+        loop = _Loop(source, odometry, aiding, Path(out), math.inf if duration_s is None else duration_s)
         try:
             for batch in source.batches:
                 loop.take(batch)
@@ -69,9 +71,11 @@ def run(
 
 
 class _Loop:
-    def __init__(self, source: Source, odometry: Odometry | None, out: Path, duration_s: float) -> None:
+    def __init__(
+        self, source: Source, odometry: Odometry | None, aiding: Aiding | None, out: Path, duration_s: float
+    ) -> None:
         self.is_done = False
-        self._odometry, self._duration_s = odometry, duration_s
+        self._odometry, self._aiding, self._duration_s = odometry, aiding, duration_s
         model = odometry and odometry.model.path
         self._summary = Summary(
             started=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -85,14 +89,19 @@ class _Loop:
         self._writer = RunWriter(out, self._summary, model)
         self._began_s = self._fresh_s = time.perf_counter()
         self._clock, self._link = DeviceClock(), LinkMeter(self._began_s)
-        self._samples = self._lost = 0
+        self._samples = self._lost = self._fixes = 0
         self._statuses: Counter[float] = Counter()
         self._estimate: Estimate | None = None
 
     def take(self, batch: Batch) -> None:
         if (count := self._clock.advance(batch.imu[:, 0], self._duration_s)) < len(batch.imu):
             batch, self.is_done = replace(batch, imu=batch.imu[:count]), True
-        estimates = self._odometry.step_many(batch.imu) if self._odometry and count else None
+        estimates = fixes = None
+        if self._odometry and self._aiding:
+            estimates, fixes = self._aiding.step_many(self._odometry, batch, self._samples, self._summary.live)
+            self._fixes += len(fixes)
+        elif self._odometry:
+            estimates = self._odometry.step_many(batch.imu)
         now_s = time.perf_counter()
 
         self._samples += count
@@ -107,7 +116,7 @@ class _Loop:
             self._link.add(count, batch.lost, batch.received_s, now_s)
             latency = self._link.finish_second(self._clock.last_t, now_s)
             self.is_done |= now_s - self._began_s >= self._duration_s  # a silent device's clock stands still
-        self._writer.add(batch, estimates, latency)
+        self._writer.add(batch, estimates, fixes, latency)
         self.is_done |= self._writer.failed
 
     def progress(self) -> Progress:
@@ -130,6 +139,7 @@ class _Loop:
             duration_s=round(self._clock.elapsed_s, 6),
             rate_hz=round(self._mean_rate_hz(), 3),
             counts=self._odometry.counts if self._odometry else {},
+            fixes=self._fixes,
             flight_samples=sum(flying.values()),
             trimmed_samples=sum(count for status, count in flying.items() if status & Status.TRIMMED),
             latency_ms=self._link.whole_run.percentiles_ms(),

@@ -14,6 +14,7 @@ import orjson
 
 from .errors import DinsioError
 from .estimate import ESTIMATE_COLUMNS
+from .fix import FIX_COLUMNS
 from .trajectory import TRAJECTORY_COLUMNS
 from .units import IMU_COLUMNS, Array
 
@@ -23,15 +24,18 @@ IMU_FILE = "imu.csv"
 ESTIMATE_FILE = "estimate.csv"
 TRAJECTORY_FILE = "trajectory.tum"
 REFERENCE_FILE = "reference.csv"
+AIDING_FILE = "aiding.csv"
 LATENCY_FILE = "latency.csv"
 MODEL_FILE = "model.onnx"
 SUMMARY_FILE = "summary.json"
 
+AIDING_COLUMNS = ("samples_before", *FIX_COLUMNS)
 LATENCY_COLUMNS = ("t", "p50_ms", "p99_ms", "max_ms", "rate_hz", "lost")
 HEADERS = {
     IMU_FILE: f"{','.join(IMU_COLUMNS)}\n".encode(),
     ESTIMATE_FILE: f"{','.join(ESTIMATE_COLUMNS)}\n".encode(),
     REFERENCE_FILE: f"{','.join(TRAJECTORY_COLUMNS)}\n".encode(),
+    AIDING_FILE: f"{','.join(AIDING_COLUMNS)}\n".encode(),
     LATENCY_FILE: f"{','.join(LATENCY_COLUMNS)}\n".encode(),
 }
 
@@ -57,6 +61,7 @@ class Summary:
     duration_s: float = 0.0  # of device time
     rate_hz: float = 0.0
     counts: dict[str, int] = field(default_factory=dict)  # the estimator's faults
+    fixes: int = 0  # external ones that the estimator took
     flight_samples: int = 0
     trimmed_samples: int = 0  # of those in flight
     latency_ms: dict[str, float] | None = None  # p50, p99 and max, from bytes read to estimate ready

@@ -35,6 +35,7 @@ class Block:
     imu: list[Array] = field(default_factory=list)
     estimates: list[Array] = field(default_factory=list)
     references: list[Trajectory] = field(default_factory=list)
+    fixes: list[Array] = field(default_factory=list)
     latency: list[Array] = field(default_factory=list)
 
     @property
@@ -43,6 +44,8 @@ class Block:
 
     def texts(self) -> dict[str, bytes]:
         texts = {}
+        if self.fixes:  # first, so that a killed run never has a sample without the fixes before it
+            texts[run_folder.AIDING_FILE] = format_rows(np.concatenate(self.fixes))
         if self.imu:
             texts[run_folder.IMU_FILE] = format_rows(np.concatenate(self.imu))
         if self.estimates:
@@ -75,13 +78,15 @@ class RunWriter:
         """Whether the disk has ended a replay. It never ends a live run."""
         return self._error is not None and not self._summary.live
 
-    def add(self, batch: Batch, estimates: Array | None, latency: Array | None) -> None:
+    def add(self, batch: Batch, estimates: Array | None, fixes: Array | None, latency: Array | None) -> None:
         if len(batch.imu):
             self._block.imu.append(batch.imu)
         if estimates is not None and len(estimates):
             self._block.estimates.append(estimates)
         if batch.reference is not None and len(batch.reference.t):
             self._block.references.append(batch.reference)
+        if fixes is not None and len(fixes):
+            self._block.fixes.append(fixes)
         if latency is not None:
             self._block.latency.append(latency)
         # Handing over just after a sample makes the writer take the GIL in the pause before the next one.
