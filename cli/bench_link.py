@@ -40,10 +40,12 @@ def bench_link(duration_s: float, flight: Path | None, as_json: bool) -> None:
 
     from ..benchmarks import links
     from ..firmware_bridge.fetch import data_folder, flights
+    from ..onboard import Odometry
 
     flight = flight or flights("nanobench", "test")[0].path(data_folder())
     if not flight.exists():
         raise DinsioError(f"{flight} is missing: run `dinsio fetch nanobench`, or give a log with --flight")
+    Odometry()  # on a first use it compiles: once here, and not in six processes at once
     fast_s = min(duration_s, FAST_S)
     with TemporaryDirectory(prefix="dinsio-") as folder, Console(stderr=True).status("") as status:
         status.update("Sending a flight whole, and with 10% of its packets lost")

@@ -43,6 +43,10 @@ class Link(ABC):
     def disconnect(self) -> None:
         """Release whatever `connect` took, however far it came. It may be called again."""
 
+    def take(self) -> Batch:
+        """Called on the loop's thread."""
+        return self.inbox.take()
+
     def release(self) -> None:
         """The last call."""
         self.disconnect()
@@ -65,10 +69,10 @@ def _batches(link: Link) -> Generator[Batch, None, None]:
 
         cleanup.enter_context(_priority(link.wants_priority))
         # What arrived while the model was loading says nothing about the loop's latency.
-        yield replace(link.inbox.take(), received_s=None)
+        yield replace(link.take(), received_s=None)
         while reader.is_alive():
-            yield link.inbox.take()
-        yield link.inbox.take()
+            yield link.take()
+        yield link.take()
         if reader.error:
             raise reader.error
 

@@ -8,17 +8,18 @@ from functools import reduce
 
 import numpy as np
 
-from ...onboard import DinsioError
+from ...onboard import Batch, DinsioError
 from ..logs.conventions import TIME_UNITS, LogOptions
+from ..logs.guard import Guard
 from . import serial_port
 from .clock import DeviceClock, Sample
 from .frames import Frame
 from .inbox import Inbox
-from .options import FASTEST_HZ, SLOWEST_HZ, LinkOptions
+from .options import LinkOptions
 
 SEPARATORS = bytes.maketrans(b",;", b"  ")
 LONGEST_LINE = 1024
-SURVEY_S, SURVEY_LINES = 0.5, 8
+SURVEY_S, SURVEY_LINES = 0.6, 8  # long enough for the guard to judge the first batch
 COUNTER_WRAP = 2**32
 
 
@@ -68,6 +69,7 @@ class TextLink(serial_port.SerialLink):
         self._declared = declared
         self._decoder = LineDecoder([int(column) - 1 for column in columns])
         self._ticks_per_s = 1.0
+        self._guard = Guard(address)
 
     def connect(self) -> None:
         super().connect()
@@ -80,6 +82,11 @@ class TextLink(serial_port.SerialLink):
         data, received_s = self.read()
         for line in self._decoder.lines(data):
             self._deliver(line, received_s)
+
+    def take(self) -> Batch:
+        batch = super().take()
+        self._guard.inspect(batch.imu)
+        return batch
 
     def _deliver(self, line: bytes, received_s: float) -> None:
         if numbers := self._decoder.numbers(line):
@@ -145,6 +152,4 @@ class TextLink(serial_port.SerialLink):
                 f"the stamps on {self.name} advance by {step:g} every {1e3 * host_period_s:.1f} ms, "
                 f"which is none of {', '.join(TIME_UNITS)}: check --columns"
             )
-        if not 0.9 * SLOWEST_HZ < 1 / period_s < 1.1 * FASTEST_HZ:
-            raise DinsioError(f"{self.name} sends {1 / period_s:.0f} Hz: odometry takes {SLOWEST_HZ} to {FASTEST_HZ}")
         return period_s
