@@ -53,9 +53,14 @@ def fit_alignment(kind: str, estimate: Trajectory, reference: Trajectory) -> Ali
 
 
 def rotation_matrices(quaternion: Array) -> Array:
-    from scipy.spatial.transform import Rotation  # the command line reads ALIGNMENTS before it needs scipy
-
-    return Rotation.from_quat(quaternion).as_matrix()
+    """From unit quaternions. Importing scipy for this would take longer than the rest of scoring a flight."""
+    x, y, z, w = np.ascontiguousarray(np.sqrt(2) * quaternion.T)
+    columns = [
+        [1 - y * y - z * z, x * y + z * w, x * z - y * w],
+        [x * y - z * w, 1 - x * x - z * z, y * z + x * w],
+        [x * z + y * w, y * z - x * w, 1 - x * x - y * y],
+    ]
+    return np.array(columns).T
 
 
 def _nearest_rotation(correlation: Array) -> Array:

@@ -95,7 +95,7 @@ def airborne_s(reference: Trajectory) -> tuple[float, float]:
     t, height = reference.t, reference.position[:, 2]
     window = max(2, round(STILL_S / usual_step(t)))
     highest, lowest = (extreme(reference.position, window, axis=0) for extreme in (maximum_filter1d, minimum_filter1d))
-    is_still = (highest - lowest < STILL_M).all(axis=1)
+    is_still = np.max(highest - lowest, axis=1) < STILL_M
     ground = max(height[0], height[-1]) if is_still[-1] else height[0]
     moving = spans(~is_still | (height > ground + LANDED_M))  # a good hover is still too
     if not len(moving):

@@ -8,8 +8,8 @@ import numpy as np
 from ..onboard import DinsioError, Trajectory
 from ..onboard.units import Array
 from .alignment import fit_alignment, rotation_matrices
-from .intervals import Interval
-from .pairing import clean, lengths, pair
+from .intervals import Indices, Interval
+from .pairing import clean, is_known, lengths, pair
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,8 @@ def compare(
     estimate: Trajectory, reference: Trajectory, align: str = "se3", delta: Interval | float = 5.0
 ) -> Comparison:
     interval = delta if isinstance(delta, Interval) else Interval(delta)
-    if not np.isfinite(estimate.position).all():  # leaving those poses out would flatter an estimate that diverged
-        row = np.flatnonzero(~np.isfinite(estimate.position).all(axis=1))[0]
-        raise DinsioError(f"the estimate's position is not a number at {estimate.t[row]:.3f} s")
+    if not (known := is_known(estimate.position)).all():  # leaving those out would flatter an estimate that diverged
+        raise DinsioError(f"the estimate has no usable position at {estimate.t[known.argmin()]:.3f} s")
     given_poses = len(estimate.t)
     estimate, reference = clean(estimate, "estimate"), clean(reference, "reference")
     differenced = tuple(n for n, side in (("estimate", estimate), ("reference", reference)) if side.velocity is None)
@@ -89,11 +88,15 @@ def compare(
 
     distance_m = np.r_[0, np.cumsum(lengths(np.diff(reference.position, axis=0)))]
     first, second = interval.pairs(reference.t, distance_m)
-    first, second = np.r_[first, 0], np.r_[second, -1]  # the whole flight, as one more pair, gives the drift
-    moved = alignment.scale * _along(axes[first], estimate.position[second] - estimate.position[first])
-    truly_moved = _along(reference_axes[first], reference.position[second] - reference.position[first])
-    relative_error = lengths(moved - truly_moved)
-    rpe_m, drift_m = relative_error[:-1], relative_error[-1]
+    later = np.arange(len(position))
+    later[first] = second
+
+    def relative_error(start: slice, end: slice | Indices) -> Array:
+        moved = _along(axes[start], estimate.position[end] - estimate.position[start])
+        truly_moved = _along(reference_axes[start], reference.position[end] - reference.position[start])
+        return lengths(alignment.scale * moved - truly_moved)
+
+    rpe_m, (drift_m,) = relative_error(slice(None), later)[first], relative_error(slice(1), slice(-1, None))
 
     velocity_axis_rmse = tuple(_rms(axis) for axis in (velocity - reference_velocity).T)
     result = Score(
@@ -115,7 +118,7 @@ def compare(
         frame=frame,
         differenced=differenced,
     )
-    return Comparison(result, reference, position, velocity, reference_velocity, axes, reference.t[second[:-1]], rpe_m)
+    return Comparison(result, reference, position, velocity, reference_velocity, axes, reference.t[second], rpe_m)
 
 
 def _along(axes: Array, vectors: Array) -> Array:

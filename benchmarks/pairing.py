@@ -36,7 +36,7 @@ def clean(trajectory: Trajectory, name: str) -> Trajectory:
     if quaternion is not None:
         norm = lengths(quaternion)
         quaternion = quaternion / np.where(norm > 0, norm, np.nan)[:, None]
-    keep = np.isfinite(t + position @ np.ones(3))
+    keep = np.isfinite(t) & is_known(position)
     quaternion, keep = _if_mostly_known(quaternion, keep)
     velocity, keep = _if_mostly_known(velocity, keep)
     stamps = t[keep]
@@ -75,6 +75,11 @@ def is_covered(known_t: Array, t: Array) -> NDArray[np.bool_]:
     """Which of `t` lie within an unbroken stretch of `known_t`."""
     first, last = _stretch_around(known_t, t)
     return (t >= first - SAME_STAMP_S) & (t <= last + SAME_STAMP_S)
+
+
+def is_known(vectors: Array) -> NDArray[np.bool_]:
+    """Not NaN, and not so large that the sums of squares would overflow."""
+    return lengths(vectors) < 1e15
 
 
 def gaps(t: Array) -> NDArray[np.intp]:
@@ -125,7 +130,7 @@ def _is_constant(quaternion: Array | None) -> bool:
 def _if_mostly_known(part: Array | None, keep: NDArray[np.bool_]) -> tuple[Array | None, NDArray[np.bool_]]:
     """A part that is missing now and then costs those rows. One that is mostly missing is given up."""
     if part is not None:
-        known = keep & np.isfinite(part @ np.ones(part.shape[1]))
+        known = keep & is_known(part)
         if 2 * known.sum() > keep.sum():
             return part, known
     return None, keep

@@ -8,7 +8,11 @@ from ..onboard import DinsioError, Trajectory
 from .alignment import ALIGNMENTS
 from .intervals import Interval
 from .metrics import Comparison, Score, compare, never_moves, score
+from .pairing import usual_step
 from .runs import Run
+
+LONGEST_STEP_S = 1.5  # stamps further apart on both sides are in another unit
+_ERRORS = ("ate_", "rpe_rmse", "velocity_", "drift_")
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,15 @@ class Scorecard:
             comparison = compare(run.estimate, reference, align, interval)
         except DinsioError as error:
             raise DinsioError(f"{run.path} against {reference_name}: {error}") from error
+        if min(usual_step(run.estimate.t), usual_step(reference.t)) > LONGEST_STEP_S:
+            raise DinsioError(f"{run.path} has a pose every {usual_step(run.estimate.t):g} s: give stamps in seconds")
         baseline = score(never_moves(comparison.reference), comparison.reference, align, interval)
         return cls(run, reference_name, comparison, baseline, interval)
 
     def as_json(self) -> dict[str, Any]:
         names = {"estimate": str(self.run.path), "reference": self.reference_name}
         errors = {key: value for key, value in asdict(self.baseline).items() if key.startswith(_ERRORS)}
-        return names | asdict(self.comparison.score) | {"simulated": self.run.summary.simulated, "never_moves": errors}
+        return names | asdict(self.comparison.score) | {"labels": self.run.labels, "never_moves": errors}
 
     def lines(self) -> list[Line]:
         ours, still = self.comparison.score, self.baseline
@@ -63,9 +69,6 @@ class Scorecard:
         ours = self.comparison.score
         left_out = f" {ours.unscored_poses:,} more have no reference or repeat a stamp." * bool(ours.unscored_poses)
         return f"{ours.poses:,} poses over {ours.duration_s:.1f} s, on a path of {ours.path_length_m:.1f} m.{left_out}"
-
-
-_ERRORS = ("ate_", "rpe_rmse", "velocity_", "drift_")
 
 
 def figure(value: float) -> str:

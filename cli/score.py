@@ -90,12 +90,12 @@ def _reference(path: Path, offset_s: float) -> Trajectory:
 
 
 def _present(cards: list[Scorecard], as_json: bool, report: Path | None) -> None:
-    from .score_tables import print_json, print_table
+    from .score_tables import print_json, print_table, printable
 
     (print_json if as_json else print_table)(cards)
     for card in cards:
         if report or card.run.path.is_dir():
-            click.echo(f"Report: {_write_report(card.run, card, report)}", err=as_json)
+            click.echo(f"Report: {printable(str(_write_report(card.run, card, report)))}", err=as_json)
 
 
 def _write_report(run: Run, card: Scorecard | None, path: Path | None) -> Path:

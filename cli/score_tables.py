@@ -44,7 +44,7 @@ def _one(card: Scorecard) -> tuple[str, Table, str]:
     table = _table(Column(no_wrap=True), _numbers("Estimate"), _numbers("Never moves"), Column("Protocol", style="dim"))
     for line in card.lines():
         table.add_row(line.label, line.estimate, line.baseline, line.protocol)
-    return f"{_name(card)} against {_printable(card.reference_name)}", table, card.extent()
+    return f"{_name(card)} against {printable(card.reference_name)}", table, card.extent()
 
 
 def _several(cards: list[Scorecard]) -> tuple[str, Table, str]:
@@ -58,7 +58,7 @@ def _several(cards: list[Scorecard]) -> tuple[str, Table, str]:
     table.add_row("Never moves", *map(figure, _means([card.baseline for card in cards]).values()))
 
     references, align = {card.reference_name for card in cards}, scores[0].align
-    heading = f"{len(cards)} runs against {_printable(*references) if len(references) == 1 else 'their own references'}"
+    heading = f"{len(cards)} runs against {printable(*references) if len(references) == 1 else 'their own references'}"
     footing = (
         f"Errors are RMSE. ATE after {align}: {ALIGNMENTS[align]}. "
         f"RPE over all pairs {cards[0].interval} apart. RPE and velocity in each side's body frame."
@@ -81,9 +81,9 @@ def _numbers(heading: str) -> Column:
 
 
 def _name(card: Scorecard) -> str:
-    return _printable(str(card.run.path)) + " (simulated)" * card.run.summary.simulated
+    return printable(str(card.run.path)) + "".join(f" ({label})" for label in card.run.labels)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name could hold terminal escapes."""
     return text if text.isprintable() else ascii(text)

@@ -184,10 +184,11 @@ def test_clocks_that_barely_overlap_are_refused(offset_s):
         score(flight(), replace(flight(), t=T + offset_s))
 
 
-def test_a_diverged_or_empty_estimate_is_refused():
+@pytest.mark.parametrize("diverged", [np.nan, np.inf, 1e200])
+def test_a_diverged_or_empty_estimate_is_refused(diverged):
     estimate = flight()
-    estimate.position[1500:] = np.nan
-    with pytest.raises(DinsioError, match=r"not a number at 15\.000 s"):
+    estimate.position[1500:] = diverged
+    with pytest.raises(DinsioError, match=r"no usable position at 15\.000 s"):
         score(estimate, flight())
     with pytest.raises(DinsioError, match="0 usable poses"):
         score(only(flight(), slice(0)), flight())

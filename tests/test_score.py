@@ -67,7 +67,7 @@ def test_a_run_folder_gets_a_table_with_its_protocol_and_a_report(dinsio, tmp_pa
     printed = dinsio("score", make_run(tmp_path / "run")).stdout
     assert re.search(r"RPE \(m\) +0\.100 +\d\.\d{3} +RMSE; all [\d,]+ pairs 5 s apart", printed)
     assert all(text in printed for text in ("Never moves", "se3", "(simulated)"))
-    assert "Simulated flight" in (tmp_path / "run/report.html").read_text()
+    assert ">Simulated<" in (tmp_path / "run/report.html").read_text()
 
 
 def test_the_command_agrees_with_evos_commands(tmp_path):
@@ -98,6 +98,22 @@ def test_several_runs_share_one_table(score, tmp_path, files):
     assert result["rpe_rmse_m"] == pytest.approx(0.4 / 3)
 
 
+def test_a_run_with_help_from_outside_the_imu_is_labelled(score, tmp_path):
+    run = make_run(tmp_path / "run", simulated=False, settings={"room_m": 2})
+    assert score(run, "--json")["labels"] == ["room prior"]
+    rows = np.loadtxt(run / "estimate.csv", delimiter=",", skiprows=1)
+    rows[100, -1] += Status.AIDED
+    write_csv(run / "estimate.csv", ESTIMATE_COLUMNS, rows)
+    assert "(aided) (room prior)" in score(run)
+
+
+@pytest.mark.parametrize("rows", [np.r_[:3], np.r_[:50], np.r_[:900, 1000, 1100:1500], np.r_[:1800:200]])
+def test_a_short_broken_or_slow_position_only_reference_is_still_plotted(score, tmp_path, rows):
+    write_csv(tmp_path / "truth.csv", TRAJECTORY_COLUMNS[:4], TRUTH[rows, :4])
+    assert score(make_run(tmp_path / "run"), tmp_path / "truth.csv", "--json")["poses"] == len(rows)
+    assert "Velocity along world x" in (tmp_path / "run/report.html").read_text()
+
+
 def test_a_run_cut_off_mid_line_still_scores(score, tmp_path):
     run = make_run(tmp_path / "run")
     for name in ("estimate.csv", "reference.csv", "latency.csv"):
@@ -125,7 +141,12 @@ def test_a_report_replaces_only_a_report(score, files, tmp_path):
 def test_mistakes_name_their_cause(score, files, tmp_path):
     recorded = make_run(tmp_path / "recorded")
     (recorded / "estimate.csv").unlink()
+    with (tmp_path / "huge.tum").open("wb") as huge:
+        huge.truncate(5 * 10**9)
+    np.savetxt(tmp_path / "ms.tum", TRUTH[:, :8] * [1000, 1, 1, 1, 1, 1, 1, 1])
     for arguments, cause in [
+        ([tmp_path / "ms.tum"] * 2, "in seconds"),
+        ([tmp_path / "huge.tum", files[1]], "over 4 GB"),
         ([files[0]], "needs a reference"),
         ([tmp_path / "absent"], "does not exist"),
         ([tmp_path], "not a run folder"),

@@ -24,7 +24,7 @@ def write_report(path: Path, run: Run, card: Scorecard | None) -> None:
                 raise DinsioError(f"{path} exists and is not a dinsio report, so it was left alone")
     page = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).substitute(
         name=escape(str(run.path)),
-        badge='<span class="badge">Simulated flight</span>' * run.summary.simulated,
+        badge="".join(f'<span class="badge">{label.capitalize()}</span>' for label in run.labels),
         facts="".join(f"<dt>{label}</dt><dd>{escape(str(value))}</dd>" for label, value in _facts(run, card).items()),
         scores=_scores(card) if card else "<p>This run has no reference, so nothing is scored.</p>",
         figures=orjson.dumps(figures(run, card), default=np.ndarray.tolist).decode(),

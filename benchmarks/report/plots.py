@@ -24,7 +24,7 @@ BLUE, PALE_BLUE, INK, ORANGE, RED, GREEN = (
 )
 PHASES = {Status.REST: "#b8c2cc", Status.TAKEOFF: GREEN, Status.FLIGHT: BLUE, Status.LANDING: ORANGE}
 STATES = (Status.TRIMMED, Status.AIDED)
-FAULTS = (Status.INVALID, Status.BAD_STAMP, Status.SATURATED, Status.GAP, Status.DEAD_IMU, Status.STALE)
+FAULTS = [flag for flag in Status if flag not in (*PHASES, *STATES)]
 SIGMAS_95 = 1.96
 PANEL_PX, LANE_PX, TITLE_PX, TOOLBAR_PX, FOOT_PX = 125, 20, 38, 20, 45
 STYLE = {"font": {"family": "system-ui, sans-serif", "size": 12, "color": INK}}
