@@ -95,6 +95,7 @@ def run(
         raise click.UsageError("--record-only runs no model, so it takes no --model, --trim, --room or --aid")
     out = out or run_folder.new_folder()
     run_folder.require_unused(out)
+    gc.disable()  # until the loop starts: collecting while numba loads takes a tenth of the start-up
     with Display(quiet) as display:
         source, odometry = open_run(address, model, link, log_options, record_only=record_only, **settings)
         aiding = aiding_for(source, aid_hz, aid_until_s or math.inf)
@@ -117,6 +118,7 @@ def run_until_signal(
     from ..onboard import loop
 
     gc.freeze()  # a full collection of numba's objects would pause the loop for many samples
+    gc.enable()
     with _stop_on_signals() as stop:
         summary = loop.run(source, odometry, out, stop=stop, on_progress=display.update, **options)
     return summary, stop.is_set()

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from dinsio.firmware_bridge.playback import paced
 from dinsio.firmware_bridge.simulator import Plan, simulate
-from dinsio.onboard import Batch, DinsioError, Odometry, Source, Status, loop, run_files, run_writer
+from dinsio.onboard import Batch, DinsioError, Fix, Odometry, Source, Status, loop, run_files, run_writer
+from dinsio.onboard.aiding import Aiding
 from dinsio.onboard.meters import LatencyHistogram
 from dinsio.onboard.run_folder import format_rows, new_folder, read_summary
 from hypothesis import given
@@ -32,10 +33,11 @@ def disk(monkeypatch):
     """Writes pass while `working` is set. Otherwise they stall, or with `full` stop halfway and fail."""
 
     class Disk:
-        working, full = threading.Event(), False
+        working, refused, full = threading.Event(), threading.Event(), False
 
     def write(file, text):
         if str(file.name).endswith(".csv") and not Disk.working.is_set():
+            Disk.refused.set()
             if Disk.full:
                 real(file, text[: len(text) // 2])
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -83,6 +85,31 @@ def test_a_live_run_logs_its_reference_and_latency(tmp_path):
     assert len(reference) >= summary.samples == sum(count for _, count in summary.latency_histogram)
     assert 0 < summary.latency_ms["p50"] <= summary.latency_ms["p99"] <= summary.latency_ms["max"]
     assert table(tmp_path / "latency.csv").shape == (1, 6)
+
+
+def test_fixes_follow_their_samples_however_these_are_batched(tmp_path):
+    imu = IMU.copy()
+    imu[1234, 0] = 1e9
+    for rows in (7, 1000):
+        reference = Batch(IMU[:0], FLIGHT.truth)
+        source = Source("file", (batch for batch in [reference, *in_chunks(imu, rows).batches]))
+        summary = loop.run(source, Odometry(), tmp_path / str(rows), aiding=Aiding(reference_hz=10, until_s=9.95))
+        assert summary.fixes == 100
+    for name in ("aiding.csv", "estimate.csv"):
+        assert (tmp_path / "7" / name).read_bytes() == (tmp_path / "1000" / name).read_bytes()
+    fixes = table(tmp_path / "7" / "aiding.csv")
+    assert np.array_equal(IMU[fixes[:, 0].astype(int) - 1, 0], fixes[:, 1])
+
+
+def test_a_live_run_takes_fixes_that_are_late_or_early_but_not_stale(tmp_path):
+    def add_fixes(progress):
+        if progress.samples == 400:
+            for age_s in (1.5, 0.2, -0.2, -100):
+                aiding.add(Fix(progress.estimate.t - age_s, velocity=(0, 0, 0)))
+
+    aiding = Aiding()
+    loop.run(in_chunks(IMU[:600], 1, live=True), Odometry(), tmp_path, aiding=aiding, on_progress=add_fixes)
+    assert table(tmp_path / "aiding.csv")[:, 0] == pytest.approx([401, 440], abs=1)
 
 
 def test_duration_is_device_time_whatever_one_stamp_says(tmp_path):
@@ -190,6 +217,8 @@ def test_a_live_run_buffers_a_minute_then_drops_and_counts(tmp_path, disk, monke
         Clock.now_s += 1.01 * run_writer.BLOCK_S
         if progress.samples == 1:
             disk.working.clear()
+        if progress.samples == 2:
+            assert disk.refused.wait(30)
         if progress.samples == outage_blocks:
             disk.working.set()
 
@@ -198,7 +227,7 @@ def test_a_live_run_buffers_a_minute_then_drops_and_counts(tmp_path, disk, monke
     summary = loop.run(in_chunks(IMU[:outage_blocks], 1, live=True), None, tmp_path, on_progress=tick)
     kept = table(tmp_path / "imu.csv")
     assert np.array_equal(kept, IMU[: len(kept)])
-    assert summary.dropped == outage_blocks - len(kept) == pytest.approx(max(outage_blocks - 601, 0), abs=2)
+    assert summary.dropped == outage_blocks - len(kept) == max(outage_blocks - 602, 0)
     assert read_summary(tmp_path).dropped == summary.dropped
 
 
