@@ -8,15 +8,18 @@ from ...onboard.units import Array
 from .series import Spans, durations_s, in_order, interpolated, mask_of, period_s, spans
 
 GAP_S = 0.25  # longer gaps are not bridged
+MAX_SIZE = 1e8  # m or m/s: beyond it a value is damage
 FROZEN_S = 0.5
 DIFFERENCE_S = 0.05  # velocity comes from the positions this long before and after
 
 
 def finite_rows(reference: Trajectory) -> Trajectory:
     """The rows that are complete and in order."""
-    keep = np.isfinite(reference.position).all(axis=1)
+    keep = np.logical_and.reduce([np.abs(axis) < MAX_SIZE for axis in reference.position.T])
+    if reference.velocity is not None:
+        keep &= ~(np.abs(reference.velocity) > MAX_SIZE).any(axis=1)
     if reference.quaternion is not None:
-        keep &= np.abs(np.linalg.norm(reference.quaternion, axis=1) - 1) < 0.5
+        keep &= np.abs(np.sqrt(np.einsum("ij,ij->i", reference.quaternion, reference.quaternion)) - 1) < 0.5
     return _rows(reference, in_order(np.where(keep, reference.t, np.nan)))
 
 
@@ -63,9 +66,11 @@ class Sampler:
         return quaternion / np.linalg.norm(quaternion, axis=1, keepdims=True)
 
     def velocity(self, at: Array) -> Array:
-        if self.rows.velocity is not None:
-            return self._sample(at, self.rows.velocity)
-        return (self.position(at + DIFFERENCE_S) - self.position(at - DIFFERENCE_S)) / (2 * DIFFERENCE_S)
+        velocity = np.full((len(at), 3), np.nan) if self.rows.velocity is None else self._sample(at, self.rows.velocity)
+        unknown = np.isnan(velocity).any(axis=1)
+        before, after = (self.position(at[unknown] + side * DIFFERENCE_S) for side in (-1, 1))
+        velocity[unknown] = (after - before) / (2 * DIFFERENCE_S)
+        return velocity
 
     def _sample(self, at: Array, values: Array) -> Array:
         t = self.rows.t

@@ -26,7 +26,6 @@ def rows_of(imu: Array, keep: Mask) -> Array:
     return imu if keep.all() else imu[keep]  # hours of samples are not copied for nothing
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def filled_in(imu: Array) -> Spans:
     """Where either sensor, in ordered rows, lies on a straight line: held, interpolated or extrapolated.
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from ...onboard.units import Array
+from ..logs.guard import MAX_VALUE
 
 Mask = NDArray[np.bool_]
 Spans = NDArray[np.intp]  # (n, 2) start and stop indices, as in a slice
@@ -29,7 +30,8 @@ def durations_s(t: Array, stretches: Spans) -> Array:
 
 def in_order(t: Array) -> Mask:
     """Which stamps are later than all before them. A lone stamp from the future spoils only itself."""
-    keep = np.isfinite(t)
+    keep = np.abs(t) < MAX_VALUE
+    t = np.where(keep, t, np.nan)
     keep[1:-1] &= ~((t[1:-1] > t[2:]) & (t[2:] > t[:-2]) & (t[1:-1] - t[:-2] > 1.0))
     keep[1:] &= t[1:] > np.maximum.accumulate(np.where(keep, t, -np.inf))[:-1]
     return keep

@@ -10,6 +10,7 @@ from ...onboard.units import GRAVITY_MPS2, Array
 from .gyro_witness import GyroWitness
 
 MIN_RATE_HZ, MAX_RATE_HZ = 40.0, 1100.0  # 50 to 1000 Hz, allowing for lost packets and for fast clocks
+MAX_VALUE = 1e20  # above Unix time in nanoseconds
 START_S, START_SAMPLES = 0.5, 25  # enough to judge rate and gravity
 
 
@@ -59,8 +60,8 @@ def guarded(batches: Generator[Batch, None, None], name: str) -> Generator[Batch
 
 
 def is_reading(imu: Array) -> np.ndarray:
-    """Which rows are finite, and not the zeros that loggers write before the first packet."""
-    return np.logical_and(np.isfinite(imu).all(axis=1), imu[:, 1:].any(axis=1))
+    """Which rows are numbers of a sane size, and not the zeros that loggers write before the first packet."""
+    return np.logical_and(((imu > -MAX_VALUE) & (imu < MAX_VALUE)).all(axis=1), imu[:, 1:].any(axis=1))
 
 
 def rate_hz(t: Array) -> float:

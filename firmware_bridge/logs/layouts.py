@@ -73,6 +73,8 @@ def open_text_log(path: Path, options: LogOptions) -> Source:
     columns, layout = _imu_columns(table, options)
     conventions = options.conventions(_stated(table, columns, layout.conventions))
     poses = _pose_columns(table)
+    if poses and set(poses.indices) & set(columns):  # x, y, z were the accelerometer
+        poses = None
 
     def batches() -> Generator[Batch, None, None]:
         for rows in table.chunks(columns + (poses.indices if poses else [])):
@@ -86,21 +88,30 @@ def open_text_log(path: Path, options: LogOptions) -> Source:
 def trajectory_chunks(path: Path) -> Generator[Trajectory, None, None]:
     """The poses in a TUM file, or in a table with a known layout."""
     table = Table(path)
-    time, poses, unit = _time_column(table), _pose_columns(table), "s"
-    if time is not None and poses:
+    time, poses, unit = _time_column(table) or 0, _pose_columns(table), "s"
+    if poses and time not in poses.indices:
         # EuRoC's truth names the unit of every column but time.
         usual = "ns" if "p_rs_r_x" in table.names else "ms" if poses.zero_is_missing else "s"
         unit = _unit(table, time, TIME_UNITS) or usual
-    elif table.width == 8 and not table.find(["qw"]) and not _known_imu(table):
+    elif _is_tum(table):
         time, poses = 0, PoseColumns([*range(1, 8)], [*range(1, 8)], [1.0] * 7, False)
     elif table.width:
         raise DinsioError(
-            f"{path} holds no trajectory: that is a TUM file (t x y z qx qy qz qw) or a CSV with columns t,px,py,pz"
+            f"{path} holds no trajectory: that is a TUM file (t x y z qx qy qz qw, with unit quaternions) "
+            "or a CSV whose header has t,px,py,pz and, if known, qx,qy,qz,qw and vx,vy,vz"
         )
     else:
         return
     for rows in table.chunks([time, *poses.indices]):
         yield poses.trajectory(rows[:, 0] / TIME_UNITS[unit], rows[:, 1:])
+
+
+def _is_tum(table: Table) -> bool:
+    """Eight columns that end in a quaternion, or in zeros for none, and no header that puts w elsewhere."""
+    if table.width != 8 or any(name.endswith("w") for name in table.names[:7]):
+        return False
+    norms = np.hypot.reduce(next(table.chunks(range(8)), np.zeros((1, 8)))[:, 4:], axis=1)
+    return bool(np.mean((np.abs(norms - 1) > 0.1) & (norms > 0)) < 0.5)
 
 
 def _names(pattern: str, axes: str = "xyz") -> list[str]:
@@ -127,7 +138,11 @@ def _imu_columns(table: Table, options: LogOptions) -> tuple[list[int], ImuLayou
         return [time, *known[0]], known[1]
     if not table.width and not known:
         raise DinsioError(f"{table.path} has no rows of numbers, and is no other log format that dinsio reads")
-    has = f"its columns are {_listing(table)}" if table.names else f"it has {table.width} columns and no header"
+    has = (
+        f"its columns are {_listing(table)}"
+        if table.names
+        else f"it has {table.width} columns and no header with as many names"
+    )
     for layout in IMU_LAYOUTS:
         for present, absent, sensor in (
             (layout.accel, layout.gyro, "gyro"),
@@ -160,13 +175,17 @@ def _listing(table: Table) -> str:
 def _pose_columns(table: Table) -> PoseColumns | None:
     for layout in POSE_LAYOUTS:
         if position := table.find(_names(layout.position)):
-            quaternion = (layout.quaternion and table.find(_names(layout.quaternion, "xyzw"))) or []
+            quaternion = (layout.quaternion and _quaternion_columns(table, layout.quaternion)) or []
             velocity = (layout.velocity and table.find(_names(layout.velocity))) or []
             indices = position + quaternion + velocity
             slots = [1, 2, 3, *range(4, 4 + len(quaternion)), *range(8, 8 + len(velocity))]
             scales = [LENGTH_UNITS.get(table.units[index].removesuffix("/s"), 1.0) for index in indices]
             return PoseColumns(indices, slots, scales, layout.zero_is_missing)
     return None
+
+
+def _quaternion_columns(table: Table, pattern: str) -> list[int] | None:
+    return table.find(_names(pattern, "xyzw")) or table.find(_names("q_{}", "xyzw"))
 
 
 def _unit(table: Table, column: int, known: dict[str, float]) -> str | None:

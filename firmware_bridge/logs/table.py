@@ -21,6 +21,8 @@ HEAD_CHARS = 1 << 16  # the header and the first row of numbers lie within these
 CHUNK_CHARS = 1 << 18
 MIN_COLUMNS = 4  # time and one vector
 SEPARATORS = "\t;|, "  # in order of precedence: a comma may be a decimal mark, and a space padding
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
+UNIT = re.compile(r"[\[(].*[\])]|-?|[mnuµμ]?s|sec|[mc]?m|m?g|dps|deg|rad|.*/s.{0,2}", re.IGNORECASE)
 BLANKS = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 
 
@@ -39,12 +41,8 @@ class Table:
             raise DinsioError(f"{path} is neither UTF-8 text nor a log format that dinsio reads")
         body = "\n".join(lines[self._skipped :])
         self._decimal_comma = not re.search(r"\d\.\d", body) and ('"' in body or self._separator != ",")
-        above = [_trimmed(_split(line.lstrip("#% "), self._separator)) for line in lines[: self._skipped]]
-        header = next((cells for cells in reversed(above) if len(cells) >= MIN_COLUMNS), [])
-        labels = [name_and_unit(cell) for cell in header]
-        self.names: list[str] = [name for name, _ in labels]
-        self.units: list[str] = [unit for _, unit in labels]
         self.width = len(_trimmed(_split(body.partition("\n")[0], self._separator)))  # of the first row
+        self.names, self.units = _header(lines[: self._skipped], self._separator, self.width)
 
     def find(self, names: Sequence[str]) -> list[int] | None:
         """The indices of these columns, if it has them all."""
@@ -60,7 +58,7 @@ class Table:
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Array]:
         """The given columns, of which the first is time. A row with no value in the others is left out."""
-        width = max(self.width, len(self.names) if self._separator != " " else 0, max(columns) + 1)
+        width = max(self.width, len(self.names), max(columns) + 1)
         with self._open() as file:
             for _ in range(self._skipped):
                 file.readline()
@@ -107,7 +105,7 @@ class Table:
         self, line: str, cells: list[str], columns: Sequence[int], width: int, number: int
     ) -> list[float] | None:
         has_values = any(_is_number(cell) or cell == "null" for cell in cells[1:])
-        if "\0" in line or line.startswith("#") or not has_values:
+        if "\0" in line or COMMENT.match(line) or not has_values:
             return None  # torn, a comment, empty, a note, or the header again
         count = len(_split(line, self._separator))
         if len(cells) > width or count < min(width, self.width):
@@ -142,13 +140,30 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     return name.strip().lstrip("#% "), unit.strip()
 
 
+def _header(lines: list[str], separator: str, width: int) -> tuple[list[str], list[str]]:
+    """Names and units from the last line above the rows that has a name for each column. Units may have a line."""
+    units: list[str] = []
+    for line in reversed(lines):
+        line = re.sub(r" (?=[\[(])", "", line.lstrip("#% "))  # "t [s]" is one heading, even between spaces
+        cells = [cell.strip() for cell in _trimmed(_split(line, separator))]
+        if len(cells) < max(width, MIN_COLUMNS) or any(map(_is_number, cells)):
+            continue
+        if all(UNIT.fullmatch(cell) for cell in cells):
+            units = [cell.strip("[]()").lower() for cell in cells]
+        elif separator != " " or width in (0, len(cells)):
+            names, own = zip(*map(name_and_unit, cells), strict=True)
+            return list(names), [stated or below for stated, below in zip(own, units + [""] * len(own), strict=False)]
+    return [], []
+
+
 def _first_row(lines: list[str]) -> tuple[int, str]:
-    """The index and separator of the first line that is mostly numbers. Without one, the table is empty."""
+    """The index and separator of the first line that is a row of numbers. Without one, the table is empty."""
     for index, line in enumerate(lines):
         for separator in SEPARATORS:
             cells = [cell for cell in _split(line, separator) if cell.strip()]
             numbers = sum(map(_is_number, cells))
-            if numbers >= MIN_COLUMNS and 2 * numbers > len(cells) and not line.startswith("#"):
+            is_prose = separator == " " and 2 * numbers <= len(cells)
+            if numbers >= MIN_COLUMNS and not is_prose and not COMMENT.match(line):
                 return index, separator
     return len(lines), next((separator for separator in SEPARATORS if separator in lines[0]), ",")
 
