@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..onboard.loop import Progress
 
 REDRAW_S, PLAIN_LINE_S = 0.1, 1.0
+STARTING = ["Starting.", "  The first start after an install compiles the estimator, in up to a minute."]
 ERASE_STATUS = "\x1b[2F\x1b[J"
 
 
@@ -39,8 +40,10 @@ class Display(logging.Handler):
         self._thread.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         logging.getLogger("dinsio").removeHandler(self)
+        if failure and self._progress is None:
+            self._messages.clear()  # notes on a run that never began would only bury the reason
         self._done.set()
         self._thread.join()
 
@@ -54,8 +57,11 @@ class Display(logging.Handler):
         erase, printed_s, done = "", time.monotonic(), False
         while not done:
             done = self._done.wait(REDRAW_S)
-            lines = [self._messages.popleft() for _ in range(len(self._messages))]
-            status = [] if done or self._quiet or self._progress is None else status_lines(self._progress)
+            lines, status = [], []
+            if done or self._progress:
+                lines = [self._messages.popleft() for _ in range(len(self._messages))]
+            if not done and not self._quiet:
+                status = status_lines(self._progress) if self._progress else STARTING if self._is_terminal else []
             if self._is_terminal:
                 width = shutil.get_terminal_size().columns - 1  # a line that wraps could not be erased
                 lines += [line[:width] for line in status]

@@ -53,11 +53,12 @@ provider_option = click.option(
 @click.option(
     "--aid",
     "aid_hz",
-    type=click.FloatRange(0, 1000),
+    type=float,
+    callback=lambda context, option, hz: hz and positive(context, option, hz),
     is_flag=False,
     flag_value=10.0,
     metavar="[HZ]",
-    help="Give the estimator positions from the source's reference, at 10 Hz unless stated.",
+    help="Give the estimator positions from the source's reference, at 10 Hz unless stated. 0 gives none.",
 )
 @click.option("--aid-until", "aid_until_s", type=float, metavar="S", callback=positive, help="Then cut them off.")
 @click.option("--record-only", is_flag=True, help="Log the samples and the reference, with no model.")

@@ -73,7 +73,7 @@ def odometry_for(source: Source, model: str | Path | None = None, **settings: An
     if model is None and (model := _model_for_vehicle(source)) is None:
         return None
     if model in BUNDLED and source.vehicle not in (None, model):
-        log.warning("%s is from %s, so the model %s may give confident nonsense", source.name, source.vehicle, model)
+        log.warning("Using %s for %s. On another airframe than its own, a model gives nonsense", model, source.vehicle)
     try:
         return _build(model, stored, settings)
     except TypeError as error:

@@ -61,7 +61,7 @@ class Aiding:
         slots = np.floor(reference.t[known] * self._reference_hz)
         firsts = known[np.diff(slots, prepend=self._last_slot) != 0]
         self._last_slot = slots[-1] if len(slots) else self._last_slot
-        return [Fix(reference.t[index], reference.position[index]).row() for index in firsts]
+        return [Fix(t, xyz).row() for t, xyz in zip(reference.t[firsts], reference.position[firsts], strict=True)]
 
     def _due(self, t: Array, samples_before: int, live: bool) -> Array:
         """Rows of AIDING_COLUMNS in order. Sorting the stamps keeps one wild stamp from calling up every fix."""
@@ -77,4 +77,4 @@ class Aiding:
             horizon_t = middle_t + OLDEST_FIX_S if live else math.inf  # a file's reference may run far ahead
             self._waiting = self._waiting[~is_due & (middle_t < fix_t) & (fix_t < horizon_t)]
         due = due[due[:, 1] <= self._start_s + self._until_s]
-        return due[np.argsort(due[:, 0], kind="stable")]
+        return due[np.argsort(due[:, 0], kind="stable")].astype(np.float64)

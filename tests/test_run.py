@@ -114,8 +114,8 @@ def test_another_vehicle_never_gets_a_bundled_model_unasked(tmp_path, log, caplo
     ],
 )
 def test_a_refused_run_says_why_and_leaves_no_folder(dinsio, log, tmp_path, arguments, cause):
-    result = dinsio("run", log, "--out", tmp_path / "run", "--quiet", *arguments, ok=False)
-    assert cause in result.stderr.splitlines()[-1]
+    (line,) = dinsio("run", log, "--out", tmp_path / "run", *arguments, ok=False).stderr.splitlines()
+    assert cause in line
     assert not (tmp_path / "run").exists()
 
 

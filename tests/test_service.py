@@ -3,7 +3,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from dinsio.cli.run import run
 
 UNIT = (Path(__file__).parents[1] / "deploy" / "dinsio@.service").read_text()
