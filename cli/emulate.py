@@ -56,6 +56,14 @@ def emulate(
     from ..firmware_bridge.emulators.wires import LoopbackUdp
     from ..firmware_bridge.logs import read_log
 
+    for flag, is_given, owner in (
+        ("--port", port != 0, "crazyflie"),
+        ("--old-firmware", old_firmware, "crazyflie"),
+        ("--autopilot", autopilot != "px4", "mavlink"),
+        ("--rate", rate_hz != 200, "text"),
+    ):
+        if is_given and device != owner:
+            raise click.UsageError(f"{flag} is for the {owner} emulator")
     injected = Faults(**faults)
     if log is None:
         script = Script.simulated(rate_hz=1000)

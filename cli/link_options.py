@@ -1,13 +1,9 @@
 """The options of a live link."""
 
-from collections.abc import Callable
-from dataclasses import fields
-from functools import wraps
-from typing import Any
-
 import click
 
 from ..firmware_bridge.links.options import DEFAULT_LINK, IMU_MESSAGES, PROTOCOLS, LinkOptions
+from .option_group import option_group
 
 
 def angles(text: str) -> tuple[float, ...]:
@@ -38,15 +34,4 @@ OPTIONS = (
     ),
 )
 
-
-def link_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options to a command, which receives them as one argument, `link`."""
-
-    @wraps(command)
-    def gather(*arguments: Any, **values: Any) -> Any:
-        given = {field.name: values.pop(field.name) for field in fields(LinkOptions)}
-        return command(*arguments, link=LinkOptions(**given), **values)
-
-    for option in reversed(OPTIONS):
-        gather = option(gather)
-    return gather
+link_options = option_group("link", LinkOptions, OPTIONS)

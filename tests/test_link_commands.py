@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from devices import EMULATORS, protocol_of, steady, wait_until
 from dinsio.benchmarks import links
-from dinsio.firmware_bridge.links import LinkOptions
+from dinsio.firmware_bridge.links import LinkOptions, inbox
 from dinsio.firmware_bridge.tracking import track
-from dinsio.onboard import Fix, Status
+from dinsio.onboard import Fix, Status, loop
 from dinsio.onboard.aiding import Aiding
 from dinsio.onboard.run_folder import read_summary
 
@@ -61,6 +61,7 @@ def test_a_full_disk_costs_rows_but_not_the_run(dinsio, tmp_path):
 
 @pytest.mark.parametrize("kind", EMULATORS)
 def test_the_status_is_stale_during_a_silence_and_recovers(kind, tmp_path):
+    assert loop.STALE_S + inbox.LONGEST_WAIT_S < 0.1
     device = EMULATORS[kind](steady())
     with device, track(device.address, "crazyflie", tmp_path, link=LinkOptions(protocol_of(device))) as tracker:
         device.fall_silent(0.9)

@@ -158,7 +158,18 @@ def test_our_blocks_return_to_a_borrowed_crazyflie_that_forgot_them(monkeypatch)
         while received.steps_s.max() < 0.1:
             receive(source, 10, received)
         assert drone.cf.link is link
+        assert len(drone.cf.log.log_blocks) == 2, "retries must not use up cflib's block ids"
         assert device.packets_by_port[crtp.MEMORY] == 1, "there was only the user's handshake"
+
+
+def test_a_drone_with_no_free_block_says_so(monkeypatch):
+    monkeypatch.setattr(crtp, "MAX_BLOCKS", 1)
+    monkeypatch.setattr(crazyflie, "REPLY_S", 0.3)
+    device = CrazyflieEmulator(steady())
+    with users_drone(device) as drone:
+        with pytest.raises(DinsioError, match="refused the log block 'dinsio pose'"):
+            borrow_link(drone)
+        wait_until(lambda: not device.blocks)
 
 
 def test_an_unconnected_crazyflie_is_refused(tmp_path):

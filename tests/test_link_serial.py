@@ -49,6 +49,21 @@ def test_addresses_are_told_from_logs(tmp_path):
     assert not any(map(is_link, [str(tmp_path), str(tmp_path / "flight.csv"), "absent.csv", "/dev/shm/absent.csv"]))
 
 
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda: LinkOptions(baud=0),
+        lambda: LinkOptions(rate_hz=5000),
+        lambda: LinkOptions(mount_deg=(0, 45)),
+        lambda: LinkOptions("text", rate_hz=100),
+        lambda: Faults(loss=10),
+    ],
+)
+def test_options_that_cannot_work_are_refused(attempt):
+    with pytest.raises(DinsioError):
+        attempt()
+
+
 def test_no_device(tmp_path):
     with pytest.raises(DinsioError, match="does not exist: plug the device in"):
         open_link(str(tmp_path / "port"))

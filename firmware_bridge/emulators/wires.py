@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from ...onboard import DinsioError
+
 
 class Wire(Protocol):
     address: str  # what to give to `dinsio run`
@@ -32,7 +34,11 @@ class LoopbackUdp:
 
     def plug(self) -> None:
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._socket.bind(("127.0.0.1", self._port))
+        try:
+            self._socket.bind(("127.0.0.1", self._port))
+        except OSError as error:
+            self._socket.close()
+            raise DinsioError(f"cannot use UDP port {self._port} ({error.strerror}): choose another") from error
         self._port = self._socket.getsockname()[1]
         self.address = f"udp://127.0.0.1:{self._port}"
 

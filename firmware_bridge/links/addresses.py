@@ -1,6 +1,7 @@
 """From an address to a connected Source."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,9 @@ def borrow_link(cf: Any, link: LinkOptions = DEFAULT_LINK) -> Source:
 
 
 def _choose(address: str, options: LinkOptions, log_options: LogOptions) -> Link:
-    if not URI.match(address) and options.protocol == "text":
+    if URI.match(address) and replace(options, mount_deg=DEFAULT_LINK.mount_deg) != DEFAULT_LINK:
+        raise DinsioError(f"--protocol, --baud, --rate and --message are for serial ports, and {address} is not one")
+    if options.protocol == "text":
         from .text import TextLink
 
         return TextLink(address, options, log_options)

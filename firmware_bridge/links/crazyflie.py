@@ -41,11 +41,14 @@ logger = logging.getLogger(__name__)
 
 
 class CrazyflieLink(Link):
+    wants_priority = False  # it would outrank the user's own control loop
+
     def __init__(self, cf: Crazyflie, options: LinkOptions = DEFAULT_LINK) -> None:
         super().__init__(cf.link_uri or "the Crazyflie")
         self.cf = cf
         self.inbox = Inbox(Frame(CRAZYFLIE, options.mount_deg), DeviceClock(IMU_PERIOD_MS / 1000, 2**24 / 1000))
-        self._blocks: list[LogConfig] = []
+        self._blocks: list[LogConfig] = []  # on the drone, or on their way
+        self._configs: dict[str, LogConfig] = {}
         self._heard_s = 0.0
 
     def connect(self) -> None:
@@ -104,12 +107,19 @@ class CrazyflieLink(Link):
         toc = self.cf.log.toc
         return toc is not None and toc.get_element_by_complete_name(name) is not None
 
+    def _config(self, name: str, variables: dict[str, str], period_ms: int) -> LogConfig:
+        """One for each connection. cflib's ids wrap at 255, so a new one for each retry could take a user's id."""
+        if self._configs.get(name) not in self.cf.log.log_blocks:
+            self._configs[name] = LogConfig(name, period_ms)
+            for variable, wire_type in variables.items():
+                self._configs[name].add_variable(variable, wire_type)
+            self.cf.log.add_config(self._configs[name])
+        self._configs[name].err_no = 0
+        return self._configs[name]
+
     def _start_block(self, name: str, variables: dict[str, str], period_ms: int) -> LogConfig:
-        block = LogConfig(name, period_ms)
-        for variable, wire_type in variables.items():
-            block.add_variable(variable, wire_type)
         try:
-            self.cf.log.add_config(block)
+            block = self._config(name, variables, period_ms)
             self._blocks.append(block)
             with _Replies(self.cf, CRTPPort.LOGGING, CHAN_SETTINGS, bytes([CMD_START_LOGGING, block.id])) as replies:
                 block.start()

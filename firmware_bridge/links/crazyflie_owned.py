@@ -31,6 +31,8 @@ logging.getLogger("cflib").addHandler(logging.NullHandler())
 
 
 class OwnedCrazyflie(crazyflie.CrazyflieLink):
+    wants_priority = True
+
     def __init__(self, uri: str, options: LinkOptions) -> None:
         self._advice = ADVICE.get(uri.partition("://")[0])
         if self._advice is None:
@@ -56,7 +58,7 @@ class OwnedCrazyflie(crazyflie.CrazyflieLink):
         # The blocks stay: the firmware drops them a second later, and any new connection resets them.
         self._blocks.clear()
         cf, driver = self.cf, self._driver
-        if driver is not None:
+        if driver is not None and hasattr(driver, "in_queue"):  # cflib's optional C++ driver has none
             # Wake cflib's dispatcher, or closing would wait out its one-second read.
             cf.incoming.stop()
             driver.in_queue.put(None)

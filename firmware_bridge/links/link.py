@@ -25,7 +25,7 @@ class LinkDown(DinsioError):
 class Link(ABC):
     vehicle: str | None = None  # both are set by the time that `connect` first returns
     inbox: Inbox
-    wants_priority = False
+    wants_priority = True
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -62,8 +62,9 @@ def _batches(link: Link) -> Generator[Batch, None, None]:
     reader = _Reader(link)
     with ExitStack() as cleanup:
         cleanup.callback(link.release)
-        link.connect()
-        reader.start()
+        with _priority(link.wants_priority):  # threads inherit it: the reader, and any that cflib starts
+            link.connect()
+            reader.start()
         cleanup.callback(reader.stop)
         yield Batch(np.empty((0, 7)))
 
@@ -85,13 +86,12 @@ class _Reader(threading.Thread):
 
     def run(self) -> None:
         try:
-            with _priority(self.link.wants_priority):
-                while not self.link.stopping.is_set():
-                    try:
-                        return self.link.listen()
-                    except LinkDown as error:
-                        logger.warning("%s. Trying again until it is back", error)
-                    self._reconnect()
+            while not self.link.stopping.is_set():
+                try:
+                    return self.link.listen()
+                except LinkDown as error:
+                    logger.warning("%s. Trying again until it is back", error)
+                self._reconnect()
         except Exception as error:
             self.error = error
 

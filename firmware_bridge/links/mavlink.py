@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
+from pymavlink.dialects.v20 import ardupilotmega as mavlink  # the common messages and ArduPilot's own
 
 from ...onboard import DinsioError
 from ..logs.conventions import MAVLINK_IMU

@@ -28,6 +28,8 @@ class LinkOptions:
             raise DinsioError(f"{self.baud} is not a baud rate: 921600 is the usual one")
         if not SLOWEST_HZ <= self.rate_hz <= FASTEST_HZ:
             raise DinsioError(f"--rate takes {SLOWEST_HZ} to {FASTEST_HZ} Hz, not {self.rate_hz}")
+        if self.protocol == "text" and (self.message or self.rate_hz != LinkOptions.rate_hz):
+            raise DinsioError("--rate and --message are for MAVLink: a text link takes what the device prints")
         if len(self.mount_deg) != 3 or not all(map(math.isfinite, self.mount_deg)):
             raise DinsioError("--mount takes three angles in degrees, as in 0,0,45")
 

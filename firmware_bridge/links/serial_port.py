@@ -31,8 +31,6 @@ logger = logging.getLogger(__name__)
 
 
 class SerialLink(Link):
-    wants_priority = True
-
     def __init__(self, address: str, options: LinkOptions) -> None:
         super().__init__(address)
         self.options = options
