@@ -146,6 +146,7 @@ def test_a_handshake_that_gets_no_imu_stream(monkeypatch):
 def test_a_fallen_rate_is_asked_for_again_and_nothing_else_is_sent():
     device = MavlinkEmulator(steady())
     with connected(device) as source:
+        wait_until(lambda: "LOCAL_POSITION_NED" in device.streams)  # the last of the first requests
         device.set_rate("HIGHRES_IMU", 25)
         wait_until(lambda: device.streams["HIGHRES_IMU"].period_us == 5000)
         received = receive(source, 10, receive(source, 1))
