@@ -54,6 +54,12 @@ def test_flights_are_found_in_any_mounting(rate_hz, mounting_deg):
     assert np.abs(flight.truth.velocity[resting]).max() < 0.01
 
 
+def test_a_crash_ends_the_flight_though_the_rotors_still_turn():
+    on_its_back = changed(slice(2500, None), slice(1, 7), IMU[1200 : len(IMU) - 1300, 1:] * [1, -1, -1, 1, -1, -1])
+    [(_, stop)] = health.spans(health.airborne(on_its_back))
+    assert stop == pytest.approx(2500, abs=30)
+
+
 @settings(max_examples=12)
 @given(st.floats(-0.4, 0.4), st.sampled_from([0, 7.3, 1.7e9]), arrays(float, 3, elements=st.floats(-1.8, 1.8)))
 def test_a_planted_clock_offset_and_mounting_are_recovered(offset_s, epoch_s, turn):
@@ -131,6 +137,8 @@ def test_a_planted_defect_is_named(imu, topic, level, words):
     assert words in finding.message
 
 
+TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
+Y_UP = Trajectory(TRUTH.t, TO_Y_UP.apply(TRUTH.position), (TO_Y_UP * Rotation.from_quat(TRUTH.quaternion)).as_quat())
 LOST = np.where((TRUTH.t > 15)[:, None] & (TRUTH.t < 18)[:, None], TRUTH.position[1500], TRUTH.position)
 
 
@@ -139,6 +147,7 @@ LOST = np.where((TRUTH.t > 15)[:, None] & (TRUTH.t < 18)[:, None], TRUTH.positio
     [
         (replace(TRUTH, position=LOST), "reference", "fault", "frozen in flight from 15.0 to 18.0 s"),
         (Trajectory.from_rows(TRUTH.rows()[:2000]), "reference", "warning", "covers 6"),
+        (Y_UP, "mounting", "warning", "z is not up"),
         (replace(TRUTH, t=TRUTH.t + 3), "clock", "warning", "--offset -3.00"),
         (simulate(Plan(path="wander"), seed=5).truth, "clock", "fault", "does not move as the IMU"),
         (Trajectory(TRUTH.t, TRUTH.position * 1000), "clock", "fault", "Check"),

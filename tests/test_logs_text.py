@@ -132,6 +132,8 @@ def test_nan_and_bad_stamps_reach_the_estimator(saved):
     [
         ("Timestamp,acc.x,acc.y,acc.z,gyro.x,gyro.y,gyro.z", [1e3, *[1 / 9.81] * 3, *[DEGREES] * 3], {}),
         ("time [us],ax (g),ay (g),az (g),gx [°/s],gy [°/s],gz [°/s]", [1e6, *[1 / 9.81] * 3, *[DEGREES] * 3], {}),
+        ("time,accX,accY,accZ,gyroX,gyroY,gyroZ", 1, {}),
+        ("timeTick,accX,accY,accZ,gyroX,gyroY,gyroZ", [1e3, *[1 / 9.81] * 3, *[DEGREES] * 3], {}),
         ("t,ax_body,ay_body,az_body,wx,wy,wz", 1, {}),
         (HEADER, [1, 1, -1, -1, 1, -1, -1], {"axes": "frd"}),
         (

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.signal import correlate
 from scipy.spatial.transform import Rotation
 
 from ...onboard import Trajectory
@@ -31,6 +30,7 @@ class Alignment:
     mounting: Array | None  # 3 x 3, from the IMU's frame to the reference's body frame; None without attitude
     correlation: float  # between the two once aligned
     scale: float  # the IMU's signal over the reference's: far from 1, a unit is wrong
+    gravity_error_deg: float = 0.0  # between the two once mounted: if large, an axis is mirrored or z is not up
 
     @property
     def matches(self) -> bool:
@@ -69,19 +69,19 @@ def align_rows(rows: Array, sampler: Sampler) -> Alignment | None:
     if len(at) < MIN_POINTS or expected.std(axis=0).max() < MIN_MOTION:
         return None
 
-    def fit(offset_s: float, weights: Array, prior: Array) -> tuple[Array, Array, Array]:
+    def fit(offset_s: float, weights: Array) -> tuple[Array, Array, Array]:
         """Both signals without their means, which hold the bias, in the reference's frame; and the turn to it."""
         measured = np.nan_to_num(signals.measured(at + offset_s))
         measured, wanted = (signal - weights @ signal for signal in (measured, expected))
         covariance = (wanted.T * weights) @ measured
-        turn = _nearest_rotation(covariance + prior * np.linalg.norm(covariance))
+        turn = _nearest_rotation(covariance + GRAVITY_WEIGHT * gravity_pair * np.linalg.norm(covariance))
         return measured @ turn.T, wanted, turn
 
     def errors(offset_s: float, weights: Array) -> Array:
-        measured, wanted, _ = fit(offset_s, weights, prior)
+        measured, wanted, _ = fit(offset_s, weights)
         return np.sum((measured - wanted) ** 2, axis=1)
 
-    prior = GRAVITY_WEIGHT * signals.gravity_pair(at, coarse_s)
+    gravity_pair = signals.gravity_pair(at, coarse_s)
     offset_s, weights = coarse_s, np.full(len(at), 1 / len(at))
     for _ in range(3):  # reweight, so that touchdowns and the tracker's glitches have no say
         squared = errors(offset_s, weights)
@@ -94,10 +94,13 @@ def align_rows(rows: Array, sampler: Sampler) -> Alignment | None:
             options={"xatol": 1e-4},
         )
         offset_s = coarse_s + float(best.x)  # pyright: ignore[reportAttributeAccessIssue]
-    measured, wanted, turn = fit(offset_s, weights, prior)
+    measured, wanted, turn = fit(offset_s, weights)
     shared, own, theirs = (weights @ np.sum(p, axis=1) for p in (measured * wanted, measured**2, wanted**2))
     correlation, scale = shared / np.sqrt(own * theirs + 1e-30), np.sqrt(own / theirs)
-    return Alignment(offset_s, turn if signals.has_attitude else None, float(correlation), float(scale))
+    if not signals.has_attitude:
+        return Alignment(offset_s, None, float(correlation), float(scale))
+    gravity_error_deg = np.degrees(np.arccos(np.sum(turn * gravity_pair).clip(-1, 1)))
+    return Alignment(offset_s, turn, float(correlation), float(scale), float(gravity_error_deg))
 
 
 class _Signals:
@@ -157,7 +160,8 @@ def _search(signals: _Signals) -> float:
         for start in [max(t[0], shared_s - MAX_SEARCH_S / 2) if overlap else t[0]]
     ]
     measured, expected = _ranked(signals.measured(grids[0])), _ranked(signals.expected(grids[1]))
-    score = correlate(measured, expected, method="fft") / (np.linalg.norm(measured) * np.linalg.norm(expected) + 1e-30)
+    lags = len(measured) + len(expected) - 1  # correlate by FFT: importing scipy.signal takes longer than a check
+    score = np.fft.irfft(np.fft.rfft(measured, lags) * np.fft.rfft(expected[::-1], lags), lags)
     offsets_s = grids[0][0] - grids[1][0] + np.arange(1 - len(expected), len(measured)) * SEARCH_STEP_S
     # Laps of one track look alike, so a distant offset has to be clearly better than a near one.
     return float(offsets_s[np.argmax(score * np.where(np.abs(offsets_s) <= NEAR_S, 1.25, 1.0))])

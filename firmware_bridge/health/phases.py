@@ -33,7 +33,9 @@ def airborne(imu: Array) -> Mask:
 def find_flights(rows: Array, still: Mask) -> Spans:
     """From lift-off to touchdown, in rows that are all usable."""
     t, accel, step_s = rows[:, 0], rows[:, ACCEL], period_s(rows[:, 0])
-    flights = spans(~still)
+    # Thrust never reverses, so a drone that lies on its back after a crash is not flying, however it shakes.
+    thrust = np.median(accel[np.flatnonzero(~still)[::10]], axis=0) if not still.all() else np.zeros(3)
+    flights = spans(~still & (smoothed(accel @ thrust, 1.0, step_s) > 0))
     resting = round(STILL_WINDOW_S / step_s) + 1
     for flight in flights:
         start, stop = flight

@@ -23,7 +23,7 @@ def of_reference(recording: Recording, reference: Trajectory) -> Iterator[Findin
     if len(recording.flights):
         yield _clock(alignment)
     if alignment and is_aligned and alignment.mounting is not None:
-        yield _mounting(Rotation.from_matrix(alignment.mounting))
+        yield _mounting(Rotation.from_matrix(alignment.mounting), alignment.gravity_error_deg)
         yield _drag(drag_in_flights(recording.usable, recording.flights, alignment.apply(reference)))
 
 
@@ -75,12 +75,17 @@ def _clock(alignment: Alignment | None) -> Finding:
     return Finding("clock", "ok", message, values)
 
 
-def _mounting(mounting: Rotation) -> Finding:
+def _mounting(mounting: Rotation, gravity_error_deg: float) -> Finding:
     turn_deg = mounting.as_rotvec(degrees=True)
     angle_deg = float(np.linalg.norm(turn_deg))
     values = {"angle_deg": angle_deg, "quaternion": mounting.as_quat().tolist()}
     about = ", ".join(f"{part:.1f}° about {axis}" for part, axis in zip(turn_deg.round(1) + 0.0, "xyz", strict=True))
     message = f"the IMU is turned by {angle_deg:.1f}° in the reference's body frame ({about})"
+    if gravity_error_deg > 20:
+        cause = "an IMU axis is negated or swapped, or the reference's z is not up. Correct the file"
+        return Finding(
+            "mounting", "warning", f"{message}, yet gravity is {gravity_error_deg:.0f}° off: {cause}", values
+        )
     if angle_deg > 10:
         advice = "Training corrects it, but scores of body velocity and RPE do not: check --axes and the tracked body"
         return Finding("mounting", "warning", f"{message}. {advice}", values)

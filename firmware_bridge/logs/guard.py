@@ -12,6 +12,7 @@ from .gyro_witness import GyroWitness
 MIN_RATE_HZ, MAX_RATE_HZ = 40.0, 1100.0  # 50 to 1000 Hz, allowing for lost packets and for fast clocks
 MAX_VALUE = 1e20  # above Unix time in nanoseconds
 START_S, START_SAMPLES = 0.5, 25  # enough to judge rate and gravity
+MAX_START_ROWS = 1_000_000  # to wait for those among rows of NaN
 
 
 class Guard:
@@ -19,7 +20,7 @@ class Guard:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._first = np.empty((0, 7))
+        self._first, self._rows_seen = np.empty((0, 7)), 0
         self._witness: GyroWitness | None = None
 
     @property
@@ -30,13 +31,15 @@ class Guard:
     def inspect(self, imu: Array, *, is_last: bool = False) -> None:
         """Take the next samples, however few, and raise DinsioError if they cannot be right."""
         if self._witness is None:
+            self._rows_seen += len(imu)
             imu = self._first = np.concatenate([self._first, imu[is_reading(imu)]])
             is_enough = len(imu) >= START_SAMPLES and np.ptp(imu[:, 0]) >= START_S
-            if not (is_enough or is_last or len(imu) > MAX_RATE_HZ):
+            if not (is_enough or is_last or len(imu) > MAX_RATE_HZ or self._rows_seen > MAX_START_ROWS):
                 return
             if len(imu) < 2:
                 self._refuse("there are no IMU samples with a time and six finite values")
-            self._refuse(rate_fault(imu[:, 0]) or units_fault(imu[:, 1:4]) or gravity_fault(imu[:, 1:4]))
+            faults = rate_fault(imu[:, 0]), units_fault(imu[:, 1:4]), gravity_fault(imu[:, 1:4])
+            self._refuse(". Also, ".join(filter(None, faults)))
             self._witness = GyroWitness(rate_hz(imu[:, 0]))
         self._refuse(self._witness.fault(imu, is_last=is_last))
 

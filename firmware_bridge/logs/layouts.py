@@ -32,6 +32,7 @@ class ImuLayout:
     gyro: str
     conventions: Conventions = SI
     vehicle: str | None = None
+    marker: str | None = None  # a column that tells this layout from others with the same names
 
 
 POSE_LAYOUTS = (
@@ -49,7 +50,8 @@ IMU_LAYOUTS = (
     ImuLayout("a{}_body", "w{}", vehicle="crazyflie-brushless"),  # IDSIA
     ImuLayout("a_rs_s_{}", "w_rs_s_{}", Conventions("ns"), "an EuRoC or TUM-VI sensor rig"),  # ASL
     ImuLayout("acc.{}", "gyro.{}", CRAZYFLIE),  # cfclient and cflib
-    ImuLayout("acc{}", "gyro{}", CRAZYFLIE),  # crazyflie-suite
+    ImuLayout("acc{}", "gyro{}", CRAZYFLIE, marker="timetick"),  # crazyflie-suite
+    *(ImuLayout(accel + joint + "{}", "gyro" + joint + "{}") for accel in ("acc", "accel") for joint in ("", "_")),
 )
 
 
@@ -124,7 +126,8 @@ def _time_column(table: Table) -> int | None:
 
 def _known_imu(table: Table) -> tuple[list[int], ImuLayout] | None:
     for layout in IMU_LAYOUTS:
-        if columns := table.find(_names(layout.accel) + _names(layout.gyro)):
+        columns = table.find(_names(layout.accel) + _names(layout.gyro))
+        if columns and layout.marker in (None, *table.names):
             return columns, layout
     return None
 

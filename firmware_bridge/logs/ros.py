@@ -1,5 +1,6 @@
 """ROS 1 bags, ROS 2 bags and MCAP files."""
 
+import logging
 import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,8 @@ POSES: dict[str, Callable[[Any], tuple[Any, Any]]] = {
 }
 TRUTH = re.compile(r"truth|mocap|vicon|optitrack|qualisys|vrpn", re.IGNORECASE)
 COMMAND = re.compile(r"setpoint|goal|target|desired|command|cmd|initialpose", re.IGNORECASE)
+
+logger = logging.getLogger(__name__)
 
 
 def read(path: Path, options: LogOptions | None) -> Batch:
@@ -68,6 +71,8 @@ def _reference(bag: Any) -> Trajectory | None:
     """The one pose topic that is named like truth, or else the only one. Between several, nothing is guessed."""
     topics = [topic for topic in _topics(bag, list(POSES)) if not COMMAND.search(topic)]
     topics = [topic for topic in topics if TRUTH.search(topic)] or topics
+    if len(topics) > 1:
+        logger.warning("No reference is taken from the bag, which has several: %s. Save one as a TUM file", topics)
     if len(topics) != 1:
         return None
     rows = _rows(bag, topics[0], _pose_values, 7)

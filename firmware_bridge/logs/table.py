@@ -65,27 +65,26 @@ class Table:
             line_number = self._skipped + 1
             while text := file.read(CHUNK_CHARS) + file.readline(CHUNK_CHARS):
                 whole, end, last = text.rpartition("\n")
-                clean = self._parse_clean(whole, width)
+                lines = whole.count("\n") + 1
+                clean = self._parse_clean(whole, lines, width)
                 rows = self._parse(whole, columns, width, line_number) if clean is None else clean[:, columns]
-                line_number += len(end) + whole.count("\n")
+                line_number += lines if end else 0
                 if len(_split(last, self._separator)) >= width and not self._ends_every_line:
                     rows = np.concatenate([rows, self._parse(last, columns, width, line_number)])
                 if len(rows):
                     yield rows
 
-    def _parse_clean(self, text: str, width: int) -> Array | None:
+    def _parse_clean(self, text: str, lines: int, width: int) -> Array | None:
         """Rows of plain numbers are nearly a JSON array, which orjson reads exactly and far faster than loadtxt."""
         if '"' in text or "r" in text or "s" in text or (self._separator != "," and "," in text):
             return None  # strings, true and false, or decimal commas
         cells = text.replace(self._separator, ",").replace("nan", "null").replace("\n", ",null,")
         try:
             values = orjson.loads(f"[{cells},null]")
-            if values[width :: width + 1].count(None) * (width + 1) != len(values):
-                return None
-            rows = np.array(values, dtype=float).reshape(-1, width + 1)
+            rows = np.fromiter(values, float, len(values)).reshape(lines, width + 1)
         except (ValueError, TypeError):
             return None
-        return rows[:, :width] if len(rows) == text.count("\n") + 1 else None
+        return rows[:, :width] if np.isnan(rows[:, width]).all() else None  # each line's end is where it belongs
 
     def _parse(self, text: str, columns: Sequence[int], width: int, first_line: int) -> Array:
         rows = []
