@@ -10,11 +10,12 @@ from .bench_link import bench_link
 from .bench_run import bench_run
 from .bench_score import bench_score
 from .check import check
-from .emulate import emulate
 from .demo import demo
+from .emulate import emulate
 from .fetch import fetch
 from .run import run
 from .score import score
+from .train import calibrate, export_command, train
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -34,6 +35,9 @@ dinsio.add_command(check)
 dinsio.add_command(fetch)
 dinsio.add_command(run)
 dinsio.add_command(score)
+dinsio.add_command(train)
+dinsio.add_command(calibrate)
+dinsio.add_command(export_command)
 bench.add_command(bench_latency)
 bench.add_command(bench_link)
 bench.add_command(bench_run)

@@ -1,5 +1,7 @@
 """The estimator. Live flight, replay and benchmarks all step this one class."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import astuple
 from pathlib import Path
@@ -75,21 +77,26 @@ class Odometry:
         row = fix.row()
         return not np.isnan(row[1:7]).all() and aid(self._state, row)
 
-    def reset(self, filter_settings: FilterSettings | None = None) -> None:
-        """Forget every sample, and start again with the model's filter settings or the ones given."""
+    def reset(self, filter_settings: FilterSettings | None = None, trim: str | None = None) -> Odometry:
+        """Forget every sample. Until the next reset, what is given replaces the model's or the constructor's."""
         info, state = self.model.info, self._state
         state[:] = np.zeros(1, STATE)
         state["settings"] = astuple(filter_settings or info.filter)
         state["mounting"] = info.mounting
         state["rest_gyro_bias"] = info.gyro_bias_radps
         state["intake"]["tick_s"] = 1 / info.rate_hz
-        state["trim"]["mode"] = TRIM_MODES[self.settings["trim"]]
+        state["trim"]["mode"] = TRIM_MODES[trim or self.settings["trim"]]
+        state["trim"]["drag_per_s"] = info.drag_per_s
+        state["trim"]["takeoff_bias"] = info.takeoff_bias_mps
+        state["trim"]["known_count"] = len(info.known_offsets_mps)
+        state["trim"]["known_offsets"][0, : len(info.known_offsets_mps)] = np.reshape(info.known_offsets_mps, (-1, 2))
         state["aiding"]["room_m"] = self.settings["room_m"] or 0.0
         state["aiding"]["since_fix_s"] = state["phases"]["since_descent_s"] = math.inf
         self.model.history[:] = self.model.past[:] = 0
         self._row[:] = 0
         self._row[ESTIMATE_COLUMNS.index("qw")] = 1
         self._row[-1] = Status.REST
+        return self
 
     @property
     def counts(self) -> dict[str, int]:

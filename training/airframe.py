@@ -1,6 +1,6 @@
 """What flights say about the airframe: its thrust axis, rotor drag, vibration and each flight's offset."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from scipy.spatial.transform import Rotation
 from ..firmware_bridge.health import spans
 from ..onboard import DinsioError
 from ..onboard.kernel.phases import TAKEOFF_S
-from ..onboard.kernel.trim import SETTLE_S
+from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS, SETTLE_S
+from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .attitude import offline_attitude
 from .consistency import consistency
-from .stretches import RATE_HZ, Stretch
+from .stretches import RATE_HZ, Stretch, vibration_mps2
 
 SQUARE_MOUNT_DEG = 4.0  # this near a sensor axis, the difference is taken for the offset
 MIXED_MOUNT_DEG = 20.0
@@ -22,18 +23,13 @@ SMOOTHING_S = 0.1
 DRAG_WINDOW_S = 2.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
+MIN_OFFSET_FLIGHT_S = 10.0
+MIN_KNOWN_OFFSETS = 5  # fewer do not show how offsets are spread
+TAKEOFF = slice(round(SETTLE_S * RATE_HZ), round(TAKEOFF_S * RATE_HZ))
 
 
-@dataclass(frozen=True)
-class Airframe:
-    mounting: Array  # IMU frame to rotor frame
-    drag_per_s: float
-    drag_correlation: float
-    gyro_bias_radps: Array
-    rotor_vibration_mps2: float
-
-
-def fit_airframe(stretches: list[Stretch]) -> Airframe:
+def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo, float]:
+    """A model's description, with default filter noise, and the correlation of lateral force with velocity."""
     mounting = _mounting(stretches)
     level = [stretch.turned(mounting) for stretch in stretches]
     labelled = [stretch for stretch in level if stretch.is_labelled]
@@ -44,29 +40,51 @@ def fit_airframe(stretches: list[Stretch]) -> Airframe:
             "fly sideways at changing speeds, and run `dinsio check` on the logs"
         )
     biases = [stretch.gyro_bias_radps for stretch in stretches if stretch.gyro_bias_radps is not None]
-    jolts = [np.linalg.norm(np.diff(s.imu[s.airborne, :3], 2, axis=0), axis=1) for s in stretches]
-    gentlest_mps2 = np.percentile([np.median(jolt) for jolt in jolts], 10)
-    return Airframe(mounting, drag_per_s, correlation, np.median(biases or [np.zeros(3)], axis=0), gentlest_mps2 / 2)
+    gyro_bias = np.median(biases or [np.zeros(3)], axis=0)
+    gentlest_mps2 = np.percentile([vibration_mps2(stretch.imu[stretch.airborne]) for stretch in stretches], 10)
+    settings = FilterSettings(rotor_vibration_mps2=float(0.6 * gentlest_mps2))
+    info = ModelInfo(vehicle, RATE_HZ, mounting.tolist(), drag_per_s, gyro_bias.tolist(), filter=settings)
+    return _with_known_offsets(info, labelled), correlation
 
 
 def thrust(imu: Array) -> Array:
     """(n, 1) in g, in the rotor frame."""
-    return np.clip(gaussian_filter1d(imu[:, 2:3], SMOOTHING_S * RATE_HZ, axis=0) / GRAVITY_MPS2, 0.1, 4.0)
+    return np.clip(_smooth(imu[:, 2:3]) / GRAVITY_MPS2, 0.1, 4.0)
 
 
-def offsets(stretch: Stretch, drag_per_s: float) -> Array:
-    """(n, 2) the lateral specific force that is not drag. It scales with thrust, and is zero on the ground."""
-    result, load = np.zeros((len(stretch.t), 2)), thrust(stretch.imu)
-    for start, stop in spans(stretch.airborne):
-        force, velocity = stretch.imu[start:stop, :2], stretch.velocity[start:stop, :2]
-        known = np.isfinite(velocity).all(axis=1)
-        if known.any():
-            force = force + drag_per_s * np.sqrt(load[start:stop]) * velocity
-        else:  # without labels, a take-off is taken as vertical; failing that, the flight as going nowhere
-            elapsed_s = np.arange(stop - start) / RATE_HZ
-            known = (elapsed_s > SETTLE_S) & (elapsed_s < TAKEOFF_S) if stretch.at_rest[:start].any() else ~known
-        result[start:stop] = load[start:stop] * force[known].sum(axis=0) / load[start:stop][known].sum().clip(1e-9)
-    return result
+def offset_mps2(stretch: Stretch, flight: slice, drag_per_s: float) -> Array:
+    """The lateral specific force, at a thrust of 1 g, that is not drag."""
+    force, velocity, load = stretch.imu[flight, :2], stretch.velocity[flight, :2], thrust(stretch.imu[flight])
+    known = np.isfinite(velocity).all(axis=1)
+    if known.any():
+        return (force + drag_per_s * np.sqrt(load) * velocity)[known].mean(axis=0) / load[known].mean()
+    # Without labels, a take-off is taken as vertical; failing that, the flight as going nowhere.
+    return force[TAKEOFF if _took_off(stretch, flight) else slice(None)].mean(axis=0)
+
+
+def flights_in(stretch: Stretch) -> list[slice]:
+    return [slice(start, stop) for start, stop in spans(stretch.airborne)]
+
+
+def _took_off(stretch: Stretch, flight: slice) -> bool:
+    return bool(stretch.at_rest[: flight.start].any()) and flight.stop - flight.start > TAKEOFF.stop
+
+
+def _with_known_offsets(info: ModelInfo, labelled: list[Stretch]) -> ModelInfo:
+    """As the false velocity that each causes."""
+    known, biases = [], []
+    for stretch in labelled:
+        for flight in flights_in(stretch):
+            velocity = stretch.velocity[flight, :2]
+            if np.isfinite(velocity[:, 0]).sum() < MIN_OFFSET_FLIGHT_S * RATE_HZ:
+                continue
+            known.append(-offset_mps2(stretch, flight, info.drag_per_s) / info.drag_per_s)
+            if np.linalg.norm(velocity[TAKEOFF], axis=1).mean() < 0.2:
+                biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / info.drag_per_s - known[-1])
+    if len(biases) < MIN_KNOWN_OFFSETS:
+        return info
+    known = np.round(known[:: -(-len(known) // MAX_KNOWN_OFFSETS)], 4)
+    return replace(info, known_offsets_mps=known.tolist(), takeoff_bias_mps=np.median(biases, axis=0).tolist())
 
 
 def _mounting(stretches: list[Stretch]) -> Array:

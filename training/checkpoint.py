@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ SUFFIX = ".safetensors"
 class Checkpoint:
     network: Network
     info: ModelInfo
+
+    def merged_weights(self) -> dict[str, Tensor]:
+        """The state of a plain network that computes the same."""
+        return {name: attrgetter(name)(self.network).detach() for name in Network(self.network.shape).state_dict()}
 
     def save(self, path: Path) -> None:
         description = {

@@ -28,7 +28,7 @@ LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.05
 AVERAGING = 0.99
 
-OnStep = Callable[[int, int, float], None]  # steps done, steps planned, best validation loss
+OnStep = Callable[[int, int], None]  # steps done, steps planned
 
 
 @dataclass
@@ -100,7 +100,7 @@ def fit(
                     best.load_state_dict(average.state_dict())
                 if rank() == 0:
                     _save(resume_file, progress, networks, optimiser)
-        on_step(progress.step, steps, progress.best_loss)
+        on_step(progress.step, steps)
     network.load_state_dict(best.state_dict())
     network.cpu().eval()
     return progress

@@ -18,10 +18,8 @@ class Adapter(nn.Module):
 
 
 def add_adapters(network: nn.Module) -> None:
-    """Freeze the network and give each layer a new adapter. Adapters that it already had are merged first."""
+    """Freeze the network and give each layer an adapter that starts out changing nothing."""
     for layer in [module for module in network.modules() if isinstance(module, nn.Linear)]:
-        if parametrize.is_parametrized(layer):
-            parametrize.remove_parametrizations(layer, "weight")
         layer.requires_grad_(False)
         parametrize.register_parametrization(layer, "weight", Adapter(layer.out_features, layer.in_features))
 

@@ -8,11 +8,14 @@ import numpy as np
 
 from ..firmware_bridge import health
 from ..firmware_bridge.logs import Log
+from ..onboard import Trajectory
 from ..onboard.ticks import ticks_of
 from ..onboard.units import Array
 
 RATE_HZ = 50.0
 MIN_FLIGHT_S = 2.0
+CARRIED_VIBRATION = 0.5  # of the longest flight's
+MAX_GRAVITY_ERROR_DEG = 20.0  # more means a mirrored axis, or a reference whose z is not up
 MAX_STRETCH_S = 300.0  # longer ones are cut, so that one long log can be split for validation too
 
 
@@ -23,6 +26,7 @@ class Stretch:
     imu: Array  # (n, 6) without the gyro's bias
     airborne: np.ndarray
     at_rest: np.ndarray
+    scored: np.ndarray  # the ticks that count in the loss
     velocity: Array  # (n, 3) labels in the body frame, NaN where there are none
     gyro_bias_radps: Array | None  # None if the log has no rest
 
@@ -39,13 +43,19 @@ class Stretch:
         return replace(self, imu=imu, velocity=self.velocity @ rotation.T)
 
 
+def aligned_reference(log: Log) -> Trajectory | None:
+    """The source of labels: the reference on the IMU's clock and in its frame, if it records the same motion."""
+    if log.reference is None or log.reference.quaternion is None:
+        return None
+    alignment = health.align(log.imu, log.reference)
+    if alignment is None or not alignment.matches or alignment.gravity_error_deg > MAX_GRAVITY_ERROR_DEG:
+        return None
+    return alignment.apply(log.reference)
+
+
 def stretches_of(log: Log) -> list[Stretch]:
-    """Labels come from the reference, if it has attitude and records the same motion as the IMU."""
-    imu, reference = log.imu, None
+    imu, reference = log.imu, aligned_reference(log)
     airborne, at_rest = health.airborne(imu), health.at_rest(imu)
-    if log.reference is not None and log.reference.quaternion is not None:
-        alignment = health.align(imu, log.reference)
-        reference = alignment.apply(log.reference) if alignment and alignment.matches else None
     gyro_bias = np.median(imu[at_rest, 4:], axis=0) if at_rest.any() else None
 
     stretches = []
@@ -53,12 +63,28 @@ def stretches_of(log: Log) -> list[Stretch]:
         ticks = ticks_of(imu[start:stop], RATE_HZ)
         t = ticks[:, 0]
         nearest = np.minimum(start + np.searchsorted(imu[start:stop, 0], t), stop - 1)
-        if airborne[nearest].sum() < MIN_FLIGHT_S * RATE_HZ:
+        flying = _without_carrying(airborne[nearest], ticks[:, 1:])
+        if flying.sum() < MIN_FLIGHT_S * RATE_HZ:
             continue
         if gyro_bias is not None:
             ticks[:, 4:] -= gyro_bias
         velocity = np.full((len(t), 3), np.nan) if reference is None else health.body_velocity(reference, t)
         for part in np.array_split(np.arange(len(t)), np.ceil(len(t) / RATE_HZ / MAX_STRETCH_S)):
-            flags = airborne[nearest[part]], at_rest[nearest[part]]
+            flags = flying[part], at_rest[nearest[part]], np.ones(len(part), bool)
             stretches.append(Stretch(log.name, t[part], ticks[part, 1:], *flags, velocity[part], gyro_bias))
     return [stretch for stretch in stretches if stretch.flight_s >= MIN_FLIGHT_S]
+
+
+def vibration_mps2(imu: Array) -> float:
+    return float(np.median(np.linalg.norm(np.diff(imu[:, :3], 2, axis=0), axis=1)))
+
+
+def _without_carrying(moving: np.ndarray, imu: Array) -> np.ndarray:
+    """A vehicle in someone's hand moves too, but its rotors do not shake it."""
+    flying = np.zeros_like(moving)
+    moves = [slice(start, stop) for start, stop in health.spans(moving) if stop - start > 3]
+    if moves:
+        usual_mps2 = vibration_mps2(imu[max(moves, key=lambda move: move.stop - move.start)])
+        for move in moves:
+            flying[move] = vibration_mps2(imu[move]) > CARRIED_VIBRATION * usual_mps2
+    return flying

@@ -1,7 +1,7 @@
 """Read any log, as a stream or whole."""
 
 from array import array
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from ...onboard.trajectory import TRAJECTORY_COLUMNS
 from ...onboard.units import IMU_COLUMNS, Array
 from .binary import binary_format
 from .conventions import NO_OPTIONS, LogOptions
-from .folders import is_run_folder, open_folder, reference_file
+from .folders import imu_file, is_run_folder, open_folder, reference_file
 from .guard import guarded
 from .layouts import open_text_log, trajectory_chunks
 
@@ -54,6 +54,17 @@ def read_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool 
             if batch.reference:
                 poses.extend(batch.reference.rows())
     return Log(source.name, imu.array(), _trajectory(poses.array()), source.vehicle)
+
+
+def logs_in(paths: Iterable[Path]) -> list[Path]:
+    """Each path that is a log, and what is in each folder that is not one."""
+    logs = []
+    for path in paths:
+        is_log = not path.is_dir() or imu_file(path) or binary_format(path)
+        if not (found := [path] if is_log else sorted(path.glob("[!.]*"))):
+            raise DinsioError(f"{path} is empty")
+        logs += found
+    return logs
 
 
 def read_trajectory(path: str | Path) -> Trajectory:

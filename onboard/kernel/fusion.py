@@ -8,7 +8,7 @@ from ..settings import FilterSettings
 from ..units import GRAVITY_MPS2
 from . import kalman
 from .aiding import AIDING, age_fixes, stay_in_room
-from .algebra import UP, ZERO, add, compose, dot, levelling, norm, rotate, scaled, store, vector
+from .algebra import UP, ZERO, add, compose, dot, levelling, norm, rotate, scaled, store, unrotate, vector
 from .intake import INTAKE
 from .jit import Record, compiled, record
 from .kalman import ACCEL_BIAS, ATTITUDE, FILTER, GYRO_BIAS, OFFSET, POSITION, SLOW_ERROR, VELOCITY
@@ -20,7 +20,9 @@ UNKNOWN_TILT_RAD = 0.3
 UNKNOWN_SPEED_MPS = 1.5
 GROUND_SPEED_MPS = 0.01
 SHAKEN_SPEED_MPS = 0.3  # on the ground but not still: spinning up, bouncing or being carried
-CLIMB_MEMORY_S = 1.0
+CLIMB_MEMORY_S = 2.0
+SKID_S = 0.05
+HAND_MPS2 = 1.0
 BIAS_STILL_S = 0.8
 GRAVITY_LOOK_S = 1.0
 MAX_INPUT = (40.0, 15.0)  # m/s² and rad/s: beyond this is an impact, not flight
@@ -61,7 +63,7 @@ def begin(state: Record) -> None:
         store(kf.attitude, levelling(vector(state.mounting[2])))
         kalman.reset(kf, ATTITUDE, (0.0, 0.0), 0.05)
         _enter(state, TAKEOFF)
-        state.trim.is_trusted = True
+        state.trim.at_start = True
 
 
 @compiled
@@ -100,19 +102,21 @@ def fill_network_input(state: Record, imu: Any) -> None:
 
 
 @compiled
-def fuse_tick(state: Record, output: Any) -> None:
-    """`output` is the network's velocity and the logarithm of its deviation."""
+def fuse_tick(state: Record, imu: Any, output: Any) -> None:
+    """`imu` is the network's input, and `output` its velocity and the logarithm of its deviation."""
     kf, phases, senses, dt_s = state.kf, state.phases, state.senses, state.intake.tick_s
-    sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2)
+    # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as no take-off does.
+    handling = (math.hypot(imu[0], imu[1]) / HAND_MPS2) ** 2 if phases.phase == REST else 0.0
+    sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * min(max(handling, 1.0), 2.0))
     state.wrong_gravity = senses.ticks * dt_s > GRAVITY_LOOK_S and gravity_is_wrong(senses, vector(state.mounting[2]))
     _grow_uncertainty(state, dt_s)
     age_fixes(state.aiding, kf, dt_s)
 
-    phase = REST if state.wrong_gravity else next_phase(phases, senses, kf.x[VELOCITY + 2], dt_s)
+    phase = REST if state.wrong_gravity else next_phase(phases, senses, vector(kf.x, VELOCITY), dt_s)
     if state.trim.is_open:
-        has_moved_off = watch_takeoff(state.trim, kf, vector(output), phases.elapsed_s, dt_s)
-        if phase == FLIGHT or (phase == TAKEOFF and has_moved_off):
-            close_window(state.trim, kf, state.settings)
+        watch_takeoff(state.trim, kf, vector(imu), phases.elapsed_s, dt_s)
+        if phase == FLIGHT:
+            close_window(state.trim, kf, state.settings, state.mounting)
     if phase != phases.phase:
         _enter(state, phase)
 
@@ -120,7 +124,7 @@ def fuse_tick(state: Record, output: Any) -> None:
         _stand(state, dt_s)
     elif phase == LANDING:
         for axis in range(3):
-            kalman.observe(kf, VELOCITY + axis, 0.0, SHAKEN_SPEED_MPS)
+            kalman.fade(kf, VELOCITY + axis, math.exp(-dt_s / SKID_S), SHAKEN_SPEED_MPS**2)
     else:
         _fuse_network(state, output)
         stay_in_room(state.aiding, kf, dt_s)
@@ -137,10 +141,13 @@ def _enter(state: Record, phase: int) -> None:
         kalman.add_noise(kf, ACCEL_BIAS, 3, state.settings.accel_bias_std_mps2**2)
         if phase == TAKEOFF:
             kalman.reset(kf, VELOCITY, vector(kf.x, VELOCITY), 0.1)
-            open_window(trim, False)
+            open_window(trim, kf)
         else:
             kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
             kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
+    elif state.phases.phase == LANDING and phase == FLIGHT:
+        kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
+        kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
     state.phases.phase = phase
     state.phases.elapsed_s = 0.0
 
@@ -192,6 +199,7 @@ def _fuse_network(state: Record, output: Any) -> None:
     kf, settings = state.kf, state.settings
     # The offset grows with thrust and drag with its root, so the false velocity grows with the root too.
     thrust = math.sqrt(max(dot(vector(state.senses.smooth), vector(state.mounting[2])) / GRAVITY_MPS2, 0.0))
+    up = unrotate(kf.attitude, UP)
     for axis in range(3):
         if not math.isfinite(output[axis] + output[3 + axis]):
             continue
@@ -200,7 +208,11 @@ def _fuse_network(state: Record, output: Any) -> None:
         white_mps = std_mps * (settings.lateral_white_error if axis < 2 else settings.vertical_white_error)
         direction = rotate(kf.attitude, vector(state.mounting[axis]))
         store(kf.jacobian, direction, VELOCITY)
-        kf.jacobian[OFFSET + axis] = thrust
         kf.jacobian[SLOW_ERROR + axis] = slow_mps
-        known_error = thrust * kf.x[OFFSET + axis] + slow_mps * kf.x[SLOW_ERROR + axis]
-        kalman.update(kf, output[axis] - known_error - dot(direction, vector(kf.x, VELOCITY)), white_mps**2)
+        expected = dot(direction, vector(kf.x, VELOCITY)) + slow_mps * kf.x[SLOW_ERROR + axis]
+        for lateral in range(2):
+            # To the network an offset is a level cruise, so under tilt some of it shows along the thrust axis.
+            share = 1.0 * (lateral == axis) if axis < 2 else -dot(up, vector(state.mounting[lateral]))
+            kf.jacobian[OFFSET + lateral] = share  # without `thrust`, or a flaw in the drag law would move the offset
+            expected += share * thrust * kf.x[OFFSET + lateral]
+        kalman.update(kf, output[axis] - expected, white_mps**2)

@@ -70,11 +70,20 @@ def add_noise(kf: Record, start: int, count: int, variance: float) -> None:
 @compiled
 def add_turn_noise(kf: Record, axis: Vector, variance: float) -> None:
     """Gyro noise about a world axis. It turns the body under a velocity that stays as it is."""
-    sweep = cross(vector(kf.x, VELOCITY), axis)
-    effect = (*sweep, *axis)
-    for i in range(6):
-        for j in range(6):
-            kf.covariance[VELOCITY + i, VELOCITY + j] += effect[i] * effect[j] * variance
+    store(kf.jacobian, cross(vector(kf.x, VELOCITY), axis), VELOCITY)
+    store(kf.jacobian, axis, ATTITUDE)
+    add_joint_noise(kf, variance)
+
+
+@compiled
+def add_joint_noise(kf: Record, variance: float) -> None:
+    """One noise that moves the states in the proportions given in `jacobian`, which is then cleared."""
+    for i in range(SIZE):
+        if kf.jacobian[i] != 0.0:
+            for j in range(SIZE):
+                kf.covariance[i, j] += kf.jacobian[i] * kf.jacobian[j] * variance
+    for i in range(SIZE):
+        kf.jacobian[i] = 0.0
 
 
 @compiled
@@ -102,14 +111,14 @@ def reset(kf: Record, start: int, values: Vector, std: float) -> None:
 
 
 @compiled
-def observe(kf: Record, index: int, value: float, std: float) -> None:
+def observe(kf: Record, index: int, value: float, std: float, outlier_sigmas: float = OUTLIER_SIGMAS) -> None:
     """A direct measurement of one state."""
     kf.jacobian[index] = 1.0
-    update(kf, value - kf.x[index], std**2)
+    update(kf, value - kf.x[index], std**2, outlier_sigmas)
 
 
 @compiled
-def update(kf: Record, innovation: float, variance: float) -> None:
+def update(kf: Record, innovation: float, variance: float, outlier_sigmas: float = OUTLIER_SIGMAS) -> None:
     """Apply the scalar measurement whose row is in `jacobian`, and clear that row."""
     covariance, spread = kf.covariance, kf.spread
     for i in range(SIZE):
@@ -121,7 +130,7 @@ def update(kf: Record, innovation: float, variance: float) -> None:
     for j in range(SIZE):
         variance += kf.jacobian[j] * spread[j]
         kf.jacobian[j] = 0.0
-    variance = max(variance, (innovation / OUTLIER_SIGMAS) ** 2)
+    variance = max(variance, (innovation / outlier_sigmas) ** 2)
 
     weight = 1 / variance
     for i in range(SIZE):

@@ -1,6 +1,9 @@
 """Rest, take-off, flight and landing."""
 
+import math
+
 from ..estimate import Status
+from .algebra import Vector
 from .jit import Record, compiled, record
 from .senses import rotors_turn
 
@@ -8,13 +11,14 @@ REST, TAKEOFF, FLIGHT, LANDING = int(Status.REST), int(Status.TAKEOFF), int(Stat
 
 STILL_S = 0.3
 FIRST_LOOK_S = 0.5  # a log that shakes and has not been still by now began in the air
-CLIMB_MPS = 0.2
+CLIMB_MPS = 0.14
 RESTLESS_S = 3.0  # moving for this long with rotors turning is flight, even if no climb was seen
-TAKEOFF_S = 2.2
+TAKEOFF_S = 2.3
 DESCENT_MPS = 0.15
 DESCENT_MEMORY_S = 2.5
 SOFT_LANDING_STILL_S = 1.5
-BOUNCE_S = 1.0
+BOUNCE_S = 1.5
+LANDING_SPEED_MPS = 1.2  # at more than this, a jolt is a glitch or a crash, and stillness will tell which
 
 PHASES = record(
     phase=int,
@@ -27,7 +31,8 @@ PHASES = record(
 
 
 @compiled
-def next_phase(phases: Record, senses: Record, climb_mps: float, dt_s: float) -> int:
+def next_phase(phases: Record, senses: Record, velocity: Vector, dt_s: float) -> int:
+    climb_mps = velocity[2]
     is_still = senses.still_s >= STILL_S
     phases.elapsed_s += dt_s
     phases.has_rested |= is_still
@@ -54,6 +59,6 @@ def next_phase(phases: Record, senses: Record, climb_mps: float, dt_s: float) ->
     has_quietened = senses.vibration_mps2 < 0.4 * senses.usual_vibration_mps2 or senses.shaking < 0.2
     if (is_still and has_quietened) or (has_descended and senses.still_s > SOFT_LANDING_STILL_S):
         return REST
-    if senses.impact and has_descended:
+    if senses.impact and has_descended and math.hypot(velocity[0], velocity[1]) < LANDING_SPEED_MPS:
         return LANDING
     return FLIGHT if phases.elapsed_s > TAKEOFF_S else phases.phase

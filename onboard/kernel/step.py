@@ -92,7 +92,7 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
         state = states[0]
         if state.awaits_network:
             roll_history(state.ticks, lags, present, history, past)
-            fuse_tick(state, output[0])
+            fuse_tick(state, imu[0], output[0])
             state.ticks += 1
         else:
             state.samples_read = state.rows_written = 0

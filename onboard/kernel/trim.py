@@ -1,59 +1,90 @@
-"""A vertical take-off reveals the offset: whatever lateral velocity the network reports during it is false."""
+"""A vertical take-off reveals the offset: whatever drag the accelerometer shows during it is false."""
 
 import math
 
-from .algebra import Vector, follow
+from .algebra import Vector, follow, rotate, scaled, store, vector
 from .jit import Record, compiled, record
-from .kalman import OFFSET, VELOCITY, observe
+from .kalman import OFFSET, VELOCITY, add_joint_noise, observe, reset
 
 AUTO, START, OFF = range(3)
 
 SETTLE_S = 0.3  # near the floor, the airflow is not yet that of flight
-MIN_WINDOW_S = 0.8
-RECENT_S = 0.2
-DEPARTURE_MPS = 0.25  # a change this large means that the vehicle has begun to move off
-MAX_DRIFT_MPS = 0.33
-MAX_OFFSET_SIGMAS = 3.0
+STEADY_S = 1.2  # by now the lurch of lift-off is over
+MAX_DRIFT_MPS = 0.25  # halfway to the 0.5 m/s that must never be trimmed away
+FAMILIAR_ALLOWANCE_MPS = 0.14  # an offset that training saw is evidence for a vertical climb, a new one against
+MAX_START_DRIFT_MPS = 0.4
+MAX_OFFSET_SIGMAS = 3.5
+OPEN_OFFSET_STD_MPS = 1.0
+MAX_KNOWN_OFFSETS = 64
+KNOWN_OFFSET_STD_MPS = 0.025  # how closely an offset repeats while the propellers stay the same
+FAMILIAR_SHARE = 0.8  # the prior that a flight's offset is one that training saw
 
 TRIM = record(
     mode=int,
+    drag_per_s=float,
+    known_count=int,
+    known_offsets=(MAX_KNOWN_OFFSETS, 2),
+    takeoff_bias=(2,),
     is_open=bool,
-    is_trusted=bool,  # the user said that this take-off is vertical
+    at_start=bool,  # the user said that the log begins with this take-off
     is_trimmed=bool,
-    window_s=float,
-    mean=(2,),  # of the network's lateral velocity
-    recent=(2,),
-    drift=(2,),  # mean of the filter's horizontal velocity, which starts from the known zero of the ground
+    mean=(2,),  # of the lateral velocity that drag implies
+    drift=(2,),  # the filter's horizontal velocity, which starts from the known zero of the ground
 )
 
 
 @compiled
-def open_window(trim: Record, is_trusted: bool) -> None:
+def open_window(trim: Record, kf: Record) -> None:
     trim.is_open = trim.mode != OFF
-    trim.is_trusted = is_trusted
-    trim.window_s = 0.0
+    if trim.is_open:  # a prior on the offset would make a large one look like drift
+        reset(kf, OFFSET, (kf.x[OFFSET], kf.x[OFFSET + 1]), OPEN_OFFSET_STD_MPS)
+    trim.at_start = trim.is_trimmed = False
 
 
 @compiled
-def watch_takeoff(trim: Record, kf: Record, reported: Vector, elapsed_s: float, dt_s: float) -> bool:
-    """Take in one tick of the climb. Returns whether the vehicle has moved off."""
-    if elapsed_s < SETTLE_S:
-        return False
-    trim.window_s += dt_s
-    follow(trim.mean, reported, dt_s / trim.window_s)
-    follow(trim.recent, reported, dt_s / min(trim.window_s, RECENT_S))
-    follow(trim.drift, (kf.x[VELOCITY], kf.x[VELOCITY + 1]), dt_s / trim.window_s)
-    return math.hypot(trim.recent[0] - trim.mean[0], trim.recent[1] - trim.mean[1]) > DEPARTURE_MPS
+def watch_takeoff(trim: Record, kf: Record, force: Vector, elapsed_s: float, dt_s: float) -> None:
+    """Take in one tick of the climb, in the rotor frame."""
+    if elapsed_s > SETTLE_S:
+        follow(trim.mean, scaled(force, -1 / trim.drag_per_s), min(dt_s / (elapsed_s - SETTLE_S), 1.0))
+    if elapsed_s > STEADY_S:
+        follow(trim.drift, vector(kf.x, VELOCITY), min(dt_s / (elapsed_s - STEADY_S), 1.0))
 
 
 @compiled
-def close_window(trim: Record, kf: Record, settings: Record) -> None:
-    trim.is_open = False
-    is_plausible = (
-        math.hypot(trim.mean[0], trim.mean[1]) < MAX_OFFSET_SIGMAS * settings.offset_std_mps
-        and math.hypot(trim.drift[0], trim.drift[1]) < MAX_DRIFT_MPS
-    )
-    if trim.window_s >= MIN_WINDOW_S and (trim.is_trusted or is_plausible):
-        trim.is_trimmed = True
+def close_window(trim: Record, kf: Record, settings: Record, mounting: Record) -> None:
+    offset, familiarity = _likeliest_offset(trim, settings)
+    limit_mps = MAX_DRIFT_MPS + (FAMILIAR_ALLOWANCE_MPS * (familiarity - 0.5) if trim.known_count else 0.0)
+    trim.is_trimmed = math.hypot(trim.drift[0], trim.drift[1]) < (MAX_START_DRIFT_MPS if trim.at_start else limit_mps)
+    trim.is_trimmed &= math.hypot(offset[0], offset[1]) < MAX_OFFSET_SIGMAS * settings.offset_std_mps
+    if not trim.is_trimmed:
         for axis in range(2):
-            observe(kf, OFFSET + axis, trim.mean[axis], settings.trim_std_mps)
+            observe(kf, OFFSET + axis, 0.0, settings.offset_std_mps)
+        return
+    # The filter saw the same samples, so its own opinion is replaced, not averaged in. Its position follows.
+    for axis in range(2):
+        observe(kf, OFFSET + axis, offset[axis], 1e-3, math.inf)
+    for axis in range(2):
+        kf.jacobian[OFFSET + axis] = -1.0
+        store(kf.jacobian, rotate(kf.attitude, vector(mounting[axis])), VELOCITY)
+        add_joint_noise(kf, settings.trim_std_mps**2)
+
+
+@compiled
+def _likeliest_offset(trim: Record, settings: Record) -> tuple[tuple[float, float], float]:
+    """The posterior mean, and the chance that the airframe has repeated an offset of its training flights."""
+    variance = settings.trim_std_mps**2 + KNOWN_OFFSET_STD_MPS**2
+    total = new = (1 - FAMILIAR_SHARE) * _density(trim.mean[0], trim.mean[1], settings.offset_std_mps**2) + 1e-100
+    x, y = total * trim.mean[0], total * trim.mean[1]
+    for index in range(trim.known_count):
+        known = trim.known_offsets[index]
+        miss_x, miss_y = trim.mean[0] - trim.takeoff_bias[0] - known[0], trim.mean[1] - trim.takeoff_bias[1] - known[1]
+        weight = FAMILIAR_SHARE / trim.known_count * _density(miss_x, miss_y, variance)
+        x += weight * (known[0] + miss_x * KNOWN_OFFSET_STD_MPS**2 / variance)
+        y += weight * (known[1] + miss_y * KNOWN_OFFSET_STD_MPS**2 / variance)
+        total += weight
+    return (x / total, y / total), 1 - new / total
+
+
+@compiled
+def _density(x: float, y: float, variance: float) -> float:
+    return math.exp(-(x * x + y * y) / (2 * variance)) / variance

@@ -1,0 +1,27 @@
+"""Choose what training must not learn from, so that it can be judged on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .stretches import Stretch
+
+MIN_WHOLE_FLIGHTS = 6
+ONE_IN = 6
+HELD_OUT_PART = (0.45, 0.7)  # of each flight, when there are too few to spare a whole one
+
+
+def split(stretches: list[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
+    """Training and validation. If there are labels, validation has only labelled stretches."""
+    judges = [stretch for stretch in stretches if stretch.is_labelled] or stretches
+    others = [stretch for stretch in stretches if not stretch.is_labelled] if judges is not stretches else []
+    if len(judges) >= MIN_WHOLE_FLIGHTS:
+        kept = [stretch for index, stretch in enumerate(judges) if index % ONE_IN != ONE_IN // 2]
+        return kept + others, judges[ONE_IN // 2 :: ONE_IN]
+    training, validation = [], []
+    for stretch in judges:
+        flown = np.cumsum(stretch.airborne) / stretch.airborne.sum()
+        held_out = (flown > HELD_OUT_PART[0]) & (flown < HELD_OUT_PART[1])
+        training.append(replace(stretch, scored=~held_out))
+        validation.append(replace(stretch, scored=held_out))
+    return training + others, validation

@@ -1,0 +1,79 @@
+"""From stretches of flight to a trained network and its description."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..onboard.settings import ModelInfo
+from .airframe import describe_airframe
+from .batches import Table
+from .checkpoint import Checkpoint
+from .fit import OnStep, fit
+from .lora import add_adapters
+from .network import Network, Shape
+from .stretches import Stretch
+
+STEPS_PER_FLIGHT_S = 3.0
+STEP_RANGE = (800, 10_000)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    vehicle: str
+    seed: int = 0
+    steps: int | None = None  # by default, in proportion to the flight time
+    base: Checkpoint | None = None  # calibrate this with LoRA, instead of starting from nothing
+
+
+def train(
+    training: list[Stretch],
+    validation: list[Stretch],
+    recipe: Recipe,
+    resume_file: Path,
+    device: torch.device,
+    on_step: OnStep,
+) -> Checkpoint:
+    info, drag_correlation = describe_airframe(training, recipe.vehicle)
+    flight_s = sum(stretch.flight_s for stretch in training)
+    steps = recipe.steps or int(np.clip(STEPS_PER_FLIGHT_S * flight_s, *STEP_RANGE))
+    torch.manual_seed(recipe.seed)
+    network, info = (Network(Shape()), info) if recipe.base is None else _adapted(recipe.base, info)
+
+    digest = hashlib.sha256(repr((recipe.seed, steps, len(training))).encode())
+    for stretch in training + validation:
+        digest.update(stretch.imu.round(6).tobytes() + bytes([stretch.is_labelled]))
+    digest.update(network.stem.weight.detach().numpy().tobytes())
+    tables = Table(training, info, device), Table(validation, info, device)
+    progress = fit(network, *tables, steps, recipe.seed, resume_file, digest.hexdigest(), on_step)
+
+    record = {
+        "logs": _names(training),
+        "validation_logs": _names(validation),
+        "flight_s": round(flight_s, 1),
+        "labelled_flight_s": round(sum(stretch.flight_s for stretch in training if stretch.is_labelled), 1),
+        "drag_correlation": round(drag_correlation, 3),
+        "seed": recipe.seed,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "validation_loss": progress.best_loss,
+    }
+    if recipe.base is not None:
+        record["calibrated_from"] = recipe.base.info.training
+    return Checkpoint(network, replace(info, training=record))
+
+
+def _adapted(base: Checkpoint, info: ModelInfo) -> tuple[Network, ModelInfo]:
+    network = Network(base.network.shape)
+    network.load_state_dict(base.merged_weights())
+    network.scale[:2] *= info.drag_per_s / base.info.drag_per_s  # so that the new drag starts out reading as the old
+    add_adapters(network)
+    return network, replace(
+        info, filter=replace(base.info.filter, rotor_vibration_mps2=info.filter.rotor_vibration_mps2)
+    )
+
+
+def _names(stretches: list[Stretch]) -> list[str]:
+    return sorted({Path(stretch.name).name for stretch in stretches})
