@@ -2,11 +2,10 @@ import time
 
 import numpy as np
 import pytest
-from scipy.integrate import cumulative_trapezoid
-from scipy.spatial.transform import Rotation
-
 from dinsio.firmware_bridge.playback import paced
 from dinsio.firmware_bridge.simulator import Airframe, Plan, simulate
+from scipy.integrate import cumulative_trapezoid
+from scipy.spatial.transform import Rotation
 
 IDEAL = {"offset_mps2": (0, 0, 0), "gyro_bias_rps": (0, 0, 0), "noise": 0}
 
