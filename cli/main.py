@@ -5,6 +5,7 @@ import sys
 import click
 
 from ..onboard import DinsioError
+from .bench_accuracy import bench_accuracy
 from .bench_latency import bench_latency
 from .bench_link import bench_link
 from .bench_run import bench_run
@@ -38,6 +39,7 @@ dinsio.add_command(score)
 dinsio.add_command(train)
 dinsio.add_command(calibrate)
 dinsio.add_command(export_command)
+bench.add_command(bench_accuracy)
 bench.add_command(bench_latency)
 bench.add_command(bench_link)
 bench.add_command(bench_run)

@@ -1,0 +1,1 @@
+"""Every accuracy figure in the docs: the public suites, their baselines, and what labels are worth."""

@@ -1,0 +1,1 @@
+"""What dinsio is compared with. Only `strapdown` runs without torch."""
