@@ -9,10 +9,10 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from ...onboard import DinsioError
 from ...onboard.bundled import model_path
@@ -46,26 +46,27 @@ def with_all_labels(suite: Suite, seed: int, steps: int | None) -> Training:
     )
 
 
+def _source_digests() -> dict[str, str]:
+    shared = "training/stretches.py", "training/airframe.py", "benchmarks/accuracy/baselines/learning.py"
+    baselines = {kind: (*shared, f"benchmarks/accuracy/baselines/{kind}.py") for kind in get_args(Kind)}
+    return {kind: digest([], sources) for kind, sources in (baselines | {"ours": ("training/*.py",)}).items()}
+
+
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    # Read once, so that an edit during a long run does not move its folders.
+    sources: dict[str, str] = field(default_factory=_source_digests)
 
     def folder(self, training: Training) -> Path:
         """A folder put here by hand, under the training's bare name, stands in for it."""
         if self.is_given(training):
             return self.root / training.name
         names = {split: [path.name for path in getattr(training, split)] for split in ("flights", "validation")}
-        parts = [repr(replace(training, base=None, **names)).encode()]
-        if training.kind != "ours":
-            sources = (
-                "training/stretches.py",
-                "training/airframe.py",
-                f"benchmarks/accuracy/baselines/{training.kind}.py",
-            )
-            return self.root / f"{training.name}-{digest(parts, sources)}"
-        if training.base is not None and self.is_finished(training.base):
+        parts = [repr(replace(training, base=None, **names)).encode(), self.sources[training.kind].encode()]
+        if training.kind == "ours" and training.base is not None and self.is_finished(training.base):
             parts.append(model_path(self.model(training.base), ".safetensors").read_bytes())
-        return self.root / f"{training.name}-{digest(parts, ['training/*.py'])}"
+        return self.root / f"{training.name}-{digest(parts)}"
 
     def model(self, model: Training | str) -> str:
         """As `Odometry` takes it."""
@@ -123,7 +124,7 @@ def write_json(path: Path, content: object) -> None:
     partial.replace(path)
 
 
-def digest(parts: Iterable[bytes], source_patterns: Iterable[str]) -> str:
+def digest(parts: Iterable[bytes], source_patterns: Iterable[str] = ()) -> str:
     return hashlib.sha256(b"".join([*parts, *map(_source, source_patterns)])).hexdigest()[:12]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -46,20 +46,21 @@ class Result:
 
 def plan(nanobench: Suite, idsia: Suite, split: str, steps: int | None) -> dict[str, Row]:
     """The rows, by the names that `--row` takes."""
-    assert nanobench.bundled is not None
+    bundled = nanobench.bundled
+    assert bundled is not None
     if split == "val":
         picked = {path for seed in range(SEEDS) for path in _subset(idsia, NEW_AIRFRAME_FLIGHTS, seed)}
         nanobench = replace(nanobench, test=nanobench.val)
         idsia = replace(idsia, test=tuple(path for path in idsia.train if path not in picked))
     all_labels = [with_all_labels(nanobench, seed, steps) for seed in range(SEEDS)]
     no_labels = [replace(each, name=f"nanobench-no-labels-seed{each.seed}", use_labels=False) for each in all_labels]
-    plain = replace(no_labels[0], name="nanobench-plain-tcn", kind="plain_tcn", base=nanobench.bundled)
+    plain = replace(no_labels[0], name="nanobench-plain-tcn", kind="plain_tcn", base=bundled)
     rows = {
         "plain-tcn": Row("Plain TCN, loss as it circulates", nanobench, [plain]),
         "no-labels": Row("No labels", nanobench, [*no_labels]),
     }
 
-    def add(name: str, title: str, suite: Suite, count: int, bases: list[Training] | list[str] | list[None]) -> None:
+    def add(name: str, title: str, suite: Suite, count: int, bases: Sequence[Training | str | None]) -> None:
         like = partial(Training, trim=suite.trim, steps=steps)
         models = [
             like(f"{suite.name}-{name}-seed{seed}", _subset(suite, count, seed), base=base, seed=seed)
@@ -72,8 +73,8 @@ def plan(nanobench: Suite, idsia: Suite, split: str, steps: int | None) -> dict[
         add(f"lora-{percent}", f"No labels, then LoRA on {percent}%", nanobench, count, no_labels[:seeds])
         add(f"scratch-{percent}", f"From scratch on {percent}%", nanobench, count, [None] * seeds)
     rows["all-labels"] = Row("All labels", nanobench, [*all_labels], len(nanobench.train))
-    rows["uncalibrated"] = Row("`crazyflie`, uncalibrated", idsia, [nanobench.bundled])
-    add("calibrated", "`crazyflie`, calibrated", idsia, NEW_AIRFRAME_FLIGHTS, [nanobench.bundled] * SEEDS)
+    rows["uncalibrated"] = Row("`crazyflie`, uncalibrated", idsia, [bundled])
+    add("calibrated", "`crazyflie`, calibrated", idsia, NEW_AIRFRAME_FLIGHTS, [bundled] * SEEDS)
     add("scratch-2", "From scratch on the same flights", idsia, NEW_AIRFRAME_FLIGHTS, [None] * SEEDS)
     return rows
 
@@ -191,7 +192,9 @@ def _musts(rows: dict[str, Row], cache: Cache, results: Results) -> Table:
         lines.append(
             [f"Cruise check: {rows[name].title}", responses, within(responses, cruise.LOWEST, cruise.HIGHEST), None]
         )
-    return Table("Musts and goals, by velocity RMSE", ("Figure", "Measured", "Must", "Goal"), lines)
+    is_whole = all(model in results for row in rows.values() for model in row.models)
+    note = "" if is_whole else "Some models are missing, so these verdicts are provisional."
+    return Table("Musts and goals, by velocity RMSE", ("Figure", "Measured", "Must", "Goal"), lines, note)
 
 
 def _spread(values: list[float]) -> Spread:

@@ -11,7 +11,8 @@ from typing import TypeVar
 from ...onboard import DinsioError
 from .cache import OnProgress
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @contextmanager

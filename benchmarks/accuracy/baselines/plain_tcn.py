@@ -19,7 +19,7 @@ from .strapdown import integrate_gyro
 RATE_HZ = 100.0
 WINDOW_TICKS = 200
 WIDTH, DILATIONS, GROUPS = 256, (1, 2, 4, 8), 8
-STEPS, BATCH, LEARNING_RATE = 1000, 4, 1e-3
+STEPS, BATCH, LEARNING_RATE = 550, 4, 1e-3
 RIDGE = 1e-4
 
 

@@ -18,7 +18,7 @@ from .learning import Loss, attitude_at, dead_reckoned, fit, load, split_stretch
 
 WINDOW_TICKS = round(RATE_HZ)
 WIDTHS = (16, 32, 64, 128)
-STEPS, BATCH, LEARNING_RATE = 4000, 64, 3e-3
+STEPS, BATCH, LEARNING_RATE = 2300, 64, 3e-3
 BIAS_STD = (0.05, 0.05, 0.05, 0.005, 0.005, 0.005)
 HUBER_MPS = 0.3
 
@@ -88,7 +88,7 @@ def _loss(network: nn.Module, job: Job, odometry: Odometry, stretches: list[Stre
         ticks = t.searchsorted(stretch.t[known] - 0.5 / RATE_HZ).clip(max=len(t) - 1)
         readings.append(levelled)
         starts.append(size + ticks)
-        labels.append(attitude[ticks].apply(stretch.velocity[known]))
+        labels.append(Rotation.from_quat(attitude.as_quat()[ticks]).apply(stretch.velocity[known]))
         size += len(levelled)
     readings, starts, labels = map(np.concatenate, (readings, starts, labels))
 
