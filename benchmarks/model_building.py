@@ -24,6 +24,7 @@ MODEL_FILE, CHECKPOINT_FILE, REPORT_FILE = "model.onnx", "model.safetensors", "r
 RESUME_FILE = "resume.safetensors"
 MAX_FLIGHT_H = 100
 MIN_FLIGHT_S = 15.0
+LEAD_IN_S = 2.0  # of rest, before a replayed take-off
 REPLAYED_S = 500.0  # of flight, for tuning and for judging
 
 OnProgress = Callable[[str, int, int], None]  # the stage, work done, work planned
@@ -48,12 +49,16 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
     _require_unfinished(out)
     base = None if job.base is None else Checkpoint.load(job.base)
     with process_group() as device:
-        stretches, vehicle = _read(job, job.logs, on_progress)
+        to_validate = _distinct(job.validation_logs)
+        to_train = [path for file, path in _distinct(job.logs).items() if file not in to_validate]
+        stretches, vehicle = _read(job, to_train, on_progress)
         if (flight_s := sum(stretch.flight_s for stretch in stretches)) < MIN_FLIGHT_S:
             raise DinsioError(f"the logs hold {flight_s:.0f} s of usable flight, and training needs {MIN_FLIGHT_S:.0f}")
         if base is not None and not any(stretch.is_labelled for stretch in stretches):
             raise DinsioError("calibration needs labels: a reference with position and attitude that matches the IMU")
-        given, _ = _read(job, job.validation_logs, on_progress)
+        given, _ = _read(job, list(to_validate.values()), on_progress)
+        if to_validate and not any(stretch.is_labelled or base is None for stretch in given):
+            raise DinsioError(f"the --val logs hold no {'usable' if base is None else 'labelled'} flight to judge on")
         training, validation = (stretches, given) if given else split(stretches)
         out.mkdir(parents=True, exist_ok=True)
         recipe = Recipe(vehicle, job.seed, job.steps, base)
@@ -63,7 +68,7 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
         if rank() != 0:
             return None
 
-    held_out = _replays(job, validation)
+    held_out = _replays(job, validation, from_takeoff=True)
     if labelled := [stretch for stretch in training if stretch.is_labelled]:
         spread_out = [labelled[index] for index in np.random.default_rng(job.seed).permutation(len(labelled))]
         whole = [replace(stretch, scored=np.ones_like(stretch.scored)) for stretch in validation if stretch.is_labelled]
@@ -77,7 +82,7 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
 
     after = assess(_odometry(checkpoint, job.trim), held_out)
     before = None if base is None else assess(_odometry(base, job.trim), held_out)
-    if base is not None and before is not None and not after.velocity_rmse_mps < before.velocity_rmse_mps:
+    if base is not None and before is not None and not after.improves_on(before):
         checkpoint = base
     return _write(out, checkpoint, after, before)
 
@@ -90,10 +95,15 @@ def _require_unfinished(out: Path) -> None:
         raise DinsioError(f"{out} is not empty, and nothing is overwritten: choose a new --out")
 
 
+def _distinct(paths: Sequence[Path]) -> dict[Path, Path]:
+    """Each log once, however its path is spelled, so that none is both learned from and judged on."""
+    return {path.resolve(): path for path in sorted(paths)}
+
+
 def _read(job: Job, paths: Sequence[Path], on_progress: OnProgress) -> tuple[list[Stretch], str]:
     """One log is in memory at a time. Only its ticks are kept."""
     stretches, vehicles = [], set()
-    for done, path in enumerate(sorted(set(paths)), 1):
+    for done, path in enumerate(paths, 1):
         flight = _read_one(job, path)
         found = stretches_of(flight)
         if not found:
@@ -104,7 +114,7 @@ def _read(job: Job, paths: Sequence[Path], on_progress: OnProgress) -> tuple[lis
         vehicles.add(flight.vehicle)
         if sum(stretch.flight_s for stretch in stretches) > MAX_FLIGHT_H * 3600:
             raise DinsioError(f"the logs hold more than {MAX_FLIGHT_H} hours of flight, which is the limit")
-        on_progress("Reading", done, len(set(paths)))
+        on_progress("Reading", done, len(paths))
     return stretches, ", ".join(sorted(filter(None, vehicles))) or "unnamed"
 
 
@@ -113,7 +123,7 @@ def _read_one(job: Job, path: Path) -> Log:
     return replace(flight, name=str(path), reference=flight.reference if job.use_labels else None)
 
 
-def _replays(job: Job, stretches: list[Stretch]) -> list[Log]:
+def _replays(job: Job, stretches: list[Stretch], from_takeoff: bool = False) -> list[Log]:
     """The raw samples of the first stretches, with the aligned reference at their scored ticks."""
     count = 1 + np.searchsorted(np.cumsum([stretch.flight_s for stretch in stretches]), REPLAYED_S)
     replays = []
@@ -121,13 +131,20 @@ def _replays(job: Job, stretches: list[Stretch]) -> list[Log]:
         flight = _read_one(job, Path(name))
         reference = aligned_reference(flight)
         for stretch in (stretch for stretch in stretches[:count] if stretch.name == name):
-            imu = flight.imu[(flight.imu[:, 0] >= stretch.t[0] - 0.03) & (flight.imu[:, 0] <= stretch.t[-1])]
+            start_s = _last_rest_s(flight, stretch.t[0]) if from_takeoff and stretch.airborne[0] else stretch.t[0]
+            imu = flight.imu[(flight.imu[:, 0] >= start_s - 0.03) & (flight.imu[:, 0] <= stretch.t[-1])]
             truth = None
             if reference is not None and stretch.is_labelled:
                 rows = health.sample_at(reference, stretch.t[stretch.scored]).rows()
                 truth = Trajectory.from_rows(rows[np.isfinite(rows).all(axis=1)])
             replays.append(Log(name, imu, truth))
     return replays
+
+
+def _last_rest_s(flight: Log, t: float) -> float:
+    """A stretch that was cut from a long flight needs its take-off, or it would be judged without trim."""
+    rest_t = flight.imu[health.at_rest(flight.imu) & (flight.imu[:, 0] < t), 0]
+    return float(rest_t[rest_t > rest_t[-1] - LEAD_IN_S][0]) if len(rest_t) else t
 
 
 def _odometry(checkpoint: Checkpoint, trim: str) -> Odometry:

@@ -1,6 +1,7 @@
 """How far to trust a new model, from held-out flights and the simulator."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,9 @@ class Assessment:
     end_distance_m: float
     cruise_responses: Array
 
+    def improves_on(self, other: "Assessment") -> bool:
+        return self.velocity_rmse_mps < other.velocity_rmse_mps
+
 
 def assess(odometry: Odometry, logs: list[Log]) -> Assessment:
     labelled, unlabelled = [], []
@@ -51,14 +55,19 @@ def assess(odometry: Odometry, logs: list[Log]) -> Assessment:
 
 def simulated_airframe(info: ModelInfo) -> Airframe:
     """The simulator's nearest likeness of the vehicle that a model was trained on."""
-    roll, pitch, yaw = Rotation.from_matrix(info.mounting).as_euler("xyz", degrees=True, suppress_warnings=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # in gimbal lock the angles are not unique, but any of them will do
+        roll, pitch, yaw = Rotation.from_matrix(info.mounting).as_euler("xyz", degrees=True)
     noise = max(1.0, info.filter.rotor_vibration_mps2 / FilterSettings.rotor_vibration_mps2)
     return Airframe(drag_per_s=info.drag_per_s, mounting_deg=(roll, pitch, yaw), noise=noise)
 
 
 def describe(info: ModelInfo, after: Assessment, before: Assessment | None, export_difference_mps: float) -> str:
     """The report of a training or, given `before`, of a calibration."""
-    record, axis = info.training, ", ".join(f"{value + 0:.2f}" for value in info.mounting[2])
+    if before is not None and not after.improves_on(before):
+        kept = "calibration did not help, so the folder holds the model that it started from"
+        return _table({"Before": _errors(before), "After": _errors(after), "Result": kept})
+    record, axis = info.training, ", ".join(f"{round(value, 2) + 0:.2f}" for value in info.mounting[2])
     correlation = record["drag_correlation"]
     lines = {
         "Flights": f"{record['flight_s']:.0f} s from {len(record['logs'])} logs, "
@@ -70,9 +79,6 @@ def describe(info: ModelInfo, after: Assessment, before: Assessment | None, expo
     }
     if before is not None:
         lines["Before"] = _errors(before)
-        if not after.velocity_rmse_mps < before.velocity_rmse_mps:
-            kept = "calibration did not help, so the folder holds the model that it started from"
-            return _table({"Before": _errors(before), "After": _errors(after), "Result": kept})
     if math.isfinite(after.velocity_rmse_mps):
         lines["Error" if before is None else "After"] = _errors(after)
         lines["Never moves"] = f"velocity {after.never_moves_mps:.3f} m/s, ATE {after.never_moves_ate_m:.2f} m"

@@ -12,6 +12,7 @@ from .errors import DinsioError
 from .units import Array
 
 FIX_COLUMNS = ("t", "px", "py", "pz", "vx", "vy", "vz", "position_std_m", "velocity_std_mps")
+STD_RANGE = (1e-4, 1e4)  # beyond it, rounding would wreck the covariance
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Fix:
         """FIX_COLUMNS. A part that is missing or not finite, as when mocap loses the body, is NaN."""
         if not (0 < self.position_std_m < math.inf and 0 < self.velocity_std_mps < math.inf):
             raise DinsioError("a fix's standard deviations must be positive")
-        row = np.array([self.t, *[np.nan] * 6, self.position_std_m, self.velocity_std_mps])
+        stds = (min(max(std, STD_RANGE[0]), STD_RANGE[1]) for std in (self.position_std_m, self.velocity_std_mps))
+        row = np.array([self.t, *[np.nan] * 6, *stds])
         for start, part in ((1, self.position), (4, self.velocity)):
             if part is not None and np.shape(part) != (3,):
                 raise DinsioError("a fix's position and velocity each have three values")

@@ -1,5 +1,6 @@
 """A streaming ONNX model, bound to fixed buffers so that a call allocates nothing."""
 
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import onnxruntime
 
 from .bundled import model_path
 from .errors import DinsioError
+from .kernel.trim import MAX_KNOWN_OFFSETS
 from .settings import ModelInfo
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 METADATA_KEY = "dinsio"
 MAX_MODEL_BYTES = 100_000_000
 MAX_LAG_TICKS = 100_000
+RATE_RANGE_HZ = (10, 1000)
 
 
 class Model:
@@ -24,14 +27,16 @@ class Model:
         self._session = _open_session(self.path, provider)
         description = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
         self.info = ModelInfo.from_json(description, str(self.path))
+        # The compiled step checks neither its indices nor its numbers, so they are checked here.
+        if not _is_sound(self.info):
+            raise DinsioError(f"{self.path} is damaged: its description holds impossible values")
 
         shapes = {port.name: port.shape for port in (*self._session.get_inputs(), *self._session.get_outputs())}
         self.lags = np.array(self.info.lags, np.int64, ndmin=2)
         blocks, taps = self.lags.shape
-        width = shapes.get("present", [0])[-1]
+        width = (shapes.get("present") or [0])[-1]
         expected = {"imu": [1, 6], "past": [blocks, taps * width], "velocity": [1, 6], "present": [blocks, width]}
-        # The compiled step does not check its indices, so they are checked here.
-        if shapes != expected or not 1 <= self.lags.min() <= self.lags.max() <= MAX_LAG_TICKS:
+        if shapes != expected:
             raise DinsioError(f"{self.path} is damaged: its graph does not match its description")
         self.imu, self.past, self.velocity, self.present = buffers = [
             np.zeros(shape, np.float32) for shape in expected.values()
@@ -56,6 +61,24 @@ class Model:
         # onnxruntime copies an input to a GPU when it is bound, not when it runs.
         self._bind()
         self._run_bound()
+
+
+def _is_sound(info: ModelInfo) -> bool:
+    try:
+        lags, mounting = np.array(info.lags), np.array(info.mounting)
+        offsets = np.array([info.takeoff_bias_mps, *info.known_offsets_mps])
+        settings = np.array(astuple(info.filter))
+        return bool(
+            (lags.ndim, mounting.shape, offsets.shape[1:], np.shape(info.gyro_bias_radps)) == (2, (3, 3), (2,), (3,))
+            and 1 <= lags.min() <= lags.max() <= MAX_LAG_TICKS
+            and RATE_RANGE_HZ[0] <= info.rate_hz <= RATE_RANGE_HZ[1]
+            and np.allclose(mounting @ mounting.T, np.eye(3), atol=1e-3)
+            and len(info.known_offsets_mps) <= MAX_KNOWN_OFFSETS
+            and np.isfinite([info.drag_per_s, *info.gyro_bias_radps, *offsets.flat, *settings]).all()
+            and info.drag_per_s > 0
+        )
+    except (TypeError, ValueError):
+        return False
 
 
 def _open_session(path: Path, provider: str) -> onnxruntime.InferenceSession:

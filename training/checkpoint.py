@@ -46,13 +46,17 @@ class Checkpoint:
         path = model_path(Path(model).with_suffix(SUFFIX) if str(model).endswith(".onnx") else model, SUFFIX)
         tensors, description = read_tensors(path)
         try:
-            network = Network(Shape(**description["shape"]))
+            shape, info = Shape(**description["shape"]), description["model"]
+            # The shape is checked first, so that a damaged one cannot ask for gigabytes.
+            if shape.hidden * shape.kernel * shape.width * len(shape.dilations) > path.stat().st_size:
+                raise ValueError("the shape is larger than the file")
+            network = Network(shape)
             if description["adapters"]:
                 add_adapters(network)
             network.load_state_dict(tensors)
-        except (KeyError, TypeError, RuntimeError) as error:
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DinsioError(f"{path} holds no finished dinsio network") from error
-        return cls(network.eval(), ModelInfo.from_json(description["model"], str(path)))
+        return cls(network.eval(), ModelInfo.from_json(info, str(path)))
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
@@ -66,7 +70,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             description = json.loads(file.metadata()["dinsio"])
             version, names = description.pop("format_version"), file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise DinsioError(f"{path} is not a dinsio checkpoint") from error
     if version != FORMAT_VERSION:
         raise DinsioError(f"{path} has format version {version}, which this dinsio cannot read: upgrade it")

@@ -101,6 +101,8 @@ def fit(
                 if rank() == 0:
                     _save(resume_file, progress, networks, optimiser)
         on_step(progress.step, steps)
+    if not progress.best_step:
+        raise DinsioError("the validation loss was never finite, so there is no model: run `dinsio check` on the logs")
     network.load_state_dict(best.state_dict())
     network.cpu().eval()
     return progress
@@ -128,9 +130,12 @@ def _resume(path: Path, fingerprint: str, networks: torch.nn.Module, optimiser: 
     if description.get("fingerprint") != fingerprint:
         raise DinsioError(f"{path.parent} holds a training with other flights or options: choose a new --out")
     state = optimiser.state_dict()
-    for key in [key for key in tensors if key.startswith("moment.")]:
-        _, index, name = key.split(".")
-        state["state"].setdefault(int(index), {})[name] = tensors.pop(key)
-    optimiser.load_state_dict(state)
-    networks.load_state_dict(tensors)
-    return Progress(**description)
+    try:
+        for key in [key for key in tensors if key.startswith("moment.")]:
+            _, index, name = key.split(".")
+            state["state"].setdefault(int(index), {})[name] = tensors.pop(key)
+        optimiser.load_state_dict(state)
+        networks.load_state_dict(tensors)
+        return Progress(**description)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise DinsioError(f"{path} is damaged, or from another version of dinsio: choose a new --out") from error

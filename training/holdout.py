@@ -20,7 +20,9 @@ def split(stretches: list[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
         return kept + others, judges[ONE_IN // 2 :: ONE_IN]
     training, validation = [], []
     for stretch in judges:
-        flown = np.cumsum(stretch.airborne) / stretch.airborne.sum()
+        # Mocap may cover only part of a flight, and what is held out must lie in that part.
+        counts = stretch.airborne & (np.isfinite(stretch.velocity).all(axis=1) | (not stretch.is_labelled))
+        flown = np.cumsum(counts) / counts.sum()
         held_out = (flown > HELD_OUT_PART[0]) & (flown < HELD_OUT_PART[1])
         training.append(replace(stretch, scored=~held_out))
         validation.append(replace(stretch, scored=held_out))
