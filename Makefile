@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DINSIO_DATA ?= data
 
-.PHONY: demo test lint
+.PHONY: demo test lint model-crazyflie model-crazyflie-brushless
 
 demo: .venv/runtime-installed
 	$(BIN)/dinsio demo
@@ -14,6 +15,14 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+model-crazyflie: FLIGHTS = $(DINSIO_DATA)/nanobench/train --val $(DINSIO_DATA)/nanobench/val
+model-crazyflie-brushless: FLIGHTS = $(DINSIO_DATA)/idsia/train --trim start
+model-crazyflie model-crazyflie-brushless: model-%: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(BIN)/dinsio train $(FLIGHTS) --out build/$@
+	cp build/$@/model.onnx onboard/models/$*.onnx
+	cp build/$@/model.safetensors onboard/models/$*.safetensors
+	rm -r build/$@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

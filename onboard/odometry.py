@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import astuple
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,12 @@ class Odometry:
         self._accel, self._gyro = self._sample[0, 1:4], self._sample[0, 4:7]
         self._rows = np.zeros((1, len(ESTIMATE_COLUMNS)))
         self._row = self._rows[0]
-        self._warm_up()
+        try:
+            self._warm_up()
+        except (EOFError, UnpicklingError):  # numba does not sync its cache, so a pulled battery can truncate it
+            advance.recompile()
+            aid.recompile()
+            self._warm_up()
 
     def step(self, t: float, accel: ArrayLike, gyro: ArrayLike) -> Estimate:
         """Device time in s, specific force in m/s² and rate in rad/s. A skipped sample repeats the last estimate."""
@@ -108,8 +114,10 @@ class Odometry:
         return int(self._state["ticks"][0])
 
     def _advance(self, samples: Array, rows: Array) -> int:
-        while (written := advance(self._state, samples, rows, *self._buffers)) < 0:
+        written = advance(self._state, samples, rows, True, *self._buffers)
+        while written < 0:
             self.model.run()
+            written = advance(self._state, samples, rows, False, *self._buffers)
         return written
 
     def _warm_up(self) -> None:

@@ -24,6 +24,7 @@ class FilterSettings:
     gyro_bias_std_radps: float = 0.002
     gyro_bias_walk_radps: float = 0.0001
     accel_bias_std_mps2: float = 0.05
+    resting_bias_std_mps2: float = 0.05  # the part that is there at rest, and so passes for tilt
     accel_bias_walk_mps2: float = 0.003
 
     # The network's error is a slow part plus a white part, both in units of the deviation that it reports.
@@ -38,6 +39,7 @@ class FilterSettings:
     offset_std_mps: float = 0.25
     offset_walk_mps: float = 0.003
     trim_std_mps: float = 0.05
+    max_takeoff_drift_mps: float = 0.28  # between what a vertical climb shows and what 0.5 m/s sideways does
 
     rotor_vibration_mps2: float = 0.05  # above this, the rotors are turning
     velocity_std_scale: float = 1.0

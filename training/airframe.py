@@ -1,6 +1,4 @@
-"""What flights say about the airframe: its thrust axis, rotor drag, vibration and each flight's offset."""
-
-from dataclasses import replace
+"""What flights say about the airframe: its thrust axis, rotor drag, vibration and a flight's offset."""
 
 import numpy as np
 import torch
@@ -10,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from ..firmware_bridge.health import spans
 from ..onboard import DinsioError
 from ..onboard.kernel.phases import TAKEOFF_S
-from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS, SETTLE_S
+from ..onboard.kernel.trim import SETTLE_S
 from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .attitude import offline_attitude
@@ -23,8 +21,6 @@ SMOOTHING_S = 0.1
 DRAG_WINDOW_S = 2.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
-MIN_OFFSET_FLIGHT_S = 10.0
-MIN_KNOWN_OFFSETS = 5  # fewer do not show how offsets are spread
 TAKEOFF = slice(round(SETTLE_S * RATE_HZ), round(TAKEOFF_S * RATE_HZ))
 
 
@@ -44,7 +40,7 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     gentlest_mps2 = np.percentile([vibration_mps2(stretch.imu[stretch.airborne]) for stretch in stretches], 10)
     settings = FilterSettings(rotor_vibration_mps2=float(0.6 * gentlest_mps2))
     info = ModelInfo(vehicle, RATE_HZ, mounting.tolist(), drag_per_s, gyro_bias.tolist(), filter=settings)
-    return _with_known_offsets(info, labelled), correlation
+    return info, correlation
 
 
 def thrust(imu: Array) -> Array:
@@ -59,32 +55,15 @@ def offset_mps2(stretch: Stretch, flight: slice, drag_per_s: float) -> Array:
     if known.any():
         return (force + drag_per_s * np.sqrt(load) * velocity)[known].mean(axis=0) / load[known].mean()
     # Without labels, a take-off is taken as vertical; failing that, the flight as going nowhere.
-    return force[TAKEOFF if _took_off(stretch, flight) else slice(None)].mean(axis=0)
+    return force[TAKEOFF if took_off(stretch, flight) else slice(None)].mean(axis=0)
 
 
 def flights_in(stretch: Stretch) -> list[slice]:
     return [slice(start, stop) for start, stop in spans(stretch.airborne)]
 
 
-def _took_off(stretch: Stretch, flight: slice) -> bool:
+def took_off(stretch: Stretch, flight: slice) -> bool:
     return bool(stretch.at_rest[: flight.start].any()) and flight.stop - flight.start > TAKEOFF.stop
-
-
-def _with_known_offsets(info: ModelInfo, labelled: list[Stretch]) -> ModelInfo:
-    """As the false velocity that each causes."""
-    known, biases = [], []
-    for stretch in labelled:
-        for flight in flights_in(stretch):
-            velocity = stretch.velocity[flight, :2]
-            if np.isfinite(velocity[:, 0]).sum() < MIN_OFFSET_FLIGHT_S * RATE_HZ:
-                continue
-            known.append(-offset_mps2(stretch, flight, info.drag_per_s) / info.drag_per_s)
-            if np.linalg.norm(velocity[TAKEOFF], axis=1).mean() < 0.2:
-                biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / info.drag_per_s - known[-1])
-    if len(biases) < MIN_KNOWN_OFFSETS:
-        return info
-    known = np.round(known[:: -(-len(known) // MAX_KNOWN_OFFSETS)], 4)
-    return replace(info, known_offsets_mps=known.tolist(), takeoff_bias_mps=np.median(biases, axis=0).tolist())
 
 
 def _mounting(stretches: list[Stretch]) -> Array:

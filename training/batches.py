@@ -16,6 +16,7 @@ from .stretches import RATE_HZ, Stretch
 
 CROP_TICKS = 500
 LEVELLING_S = 1.0
+TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
 CRUISE_STD_MPS = 0.6
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
 NOISE_STD = (0.03, 0.03, 0.05, 0.01, 0.01, 0.01)
@@ -53,7 +54,7 @@ class Table:
             self.rows[start : start + len(stretch.t)] = _rows(stretch.turned(np.array(info.mounting)), info.drag_per_s)
 
     def draw(self, crops: int, random: np.random.Generator) -> Batch:
-        """Random crops, each turned, mirrored, biased and set cruising.
+        """Random crops, turned, mirrored, biased and set cruising.
 
         The cruise matters most. Without it, a network learns that steady drag is never real, because the training
         flights stay in a room.
@@ -67,8 +68,9 @@ class Table:
         )
 
         cruise = random.normal(0, CRUISE_STD_MPS, (crops, 1, 3)) * random.uniform(0, 1.5, (crops, 1, 1)) * [1, 1, 0]
-        mirror = random.choice([-1, 1], (crops, 1, 1))
-        turn = Rotation.from_rotvec(random.uniform(0, 2 * np.pi, (crops, 1)) * [0, 0, 1]).as_matrix()
+        is_turned = random.random((crops, 1)) < TURNED_SHARE
+        mirror = np.where(is_turned[..., None], random.choice([-1, 1], (crops, 1, 1)), 1)
+        turn = Rotation.from_rotvec(is_turned * random.uniform(0, 2 * np.pi, (crops, 1)) * [0, 0, 1]).as_matrix()
         turn[:, :, 1:2] *= mirror
         accel, gyro = imu[..., :3] + cruise_force * cruise, imu[..., 3:] * mirror  # a rate is a pseudovector
         # The cruise is level, so the part along the thrust axis follows the tilt, and the lean that the cruise adds.

@@ -12,11 +12,12 @@ from .airframe import describe_airframe
 from .batches import Table
 from .checkpoint import Checkpoint
 from .fit import OnStep, fit
+from .known_offsets import with_known_offsets
 from .lora import add_adapters
 from .network import Network, Shape
 from .stretches import Stretch
 
-STEPS_PER_FLIGHT_S = 3.0
+STEPS_PER_FLIGHT_S = 2.5
 STEP_RANGE = (800, 10_000)
 
 
@@ -37,6 +38,7 @@ def train(
     on_step: OnStep,
 ) -> Checkpoint:
     info, drag_correlation = describe_airframe(training, recipe.vehicle)
+    info = with_known_offsets(info, training, recipe.base and recipe.base.info)
     flight_s = sum(stretch.flight_s for stretch in training)
     steps = recipe.steps or int(np.clip(STEPS_PER_FLIGHT_S * flight_s, *STEP_RANGE))
     torch.manual_seed(recipe.seed)
@@ -70,9 +72,8 @@ def _adapted(base: Checkpoint, info: ModelInfo) -> tuple[Network, ModelInfo]:
     network.load_state_dict(base.merged_weights())
     network.scale[:2] *= info.drag_per_s / base.info.drag_per_s  # so that the new drag starts out reading as the old
     add_adapters(network)
-    return network, replace(
-        info, filter=replace(base.info.filter, rotor_vibration_mps2=info.filter.rotor_vibration_mps2)
-    )
+    measured = {name: getattr(info.filter, name) for name in ("rotor_vibration_mps2", "trim_std_mps", "offset_std_mps")}
+    return network, replace(info, filter=replace(base.info.filter, **measured))
 
 
 def _names(stretches: list[Stretch]) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 
 from ..units import Array
-from .algebra import UP, Vector, add, cross, dot, exp, rotate, scaled, store, vector
+from .algebra import UP, Vector, add, cross, dot, exp, norm, rotate, scaled, store, vector
 from .jit import Record, compiled, record
 from .kalman import ATTITUDE, HEADING, POSITION, VELOCITY, observe, reset, std, transpose, turn_world, update
 
@@ -105,6 +105,8 @@ def _align(aiding: Record, kf: Record, own: Vector, external: Vector, interval_s
     if speed_mps < HOVER_MPS:  # standing still looks the same from every heading
         for axis in range(2):
             observe(kf, VELOCITY + axis, 0.0, 2 * HOVER_MPS)
+        return
+    if speed_mps > 3 * norm(own) + 2:  # motion that the IMU does not feel at all is a glitch
         return
     aiding.travelled_m += speed_mps * interval_s
     aiding.agreement[0] += dot(own, external) * interval_s

@@ -8,18 +8,22 @@ from ..settings import FilterSettings
 from ..units import GRAVITY_MPS2
 from . import kalman
 from .aiding import AIDING, age_fixes, stay_in_room
-from .algebra import UP, ZERO, add, compose, dot, levelling, norm, rotate, scaled, store, unrotate, vector
+from .algebra import UP, ZERO, add, compose, cross, dot, levelling, norm, rotate, scaled, store, unrotate, vector
 from .intake import INTAKE
 from .jit import Record, compiled, record
-from .kalman import ACCEL_BIAS, ATTITUDE, FILTER, GYRO_BIAS, OFFSET, POSITION, SLOW_ERROR, VELOCITY
+from .kalman import ACCEL_BIAS, ATTITUDE, FILTER, GYRO_BIAS, OFFSET, POSITION, SIZE, SLOW_ERROR, VELOCITY
 from .phases import FLIGHT, LANDING, PHASES, REST, STILL_S, TAKEOFF, next_phase
 from .senses import SENSES, gravity_is_wrong, sense
 from .trim import START, TRIM, close_window, open_window, watch_takeoff
 
 UNKNOWN_TILT_RAD = 0.3
 UNKNOWN_SPEED_MPS = 1.5
+MAX_SPEED_MPS = 100.0
 GROUND_SPEED_MPS = 0.01
 SHAKEN_SPEED_MPS = 0.3  # on the ground but not still: spinning up, bouncing or being carried
+RATTLE_SPEED_MPS = 0.03
+SLIP_PER_CLIMB = 1.5
+LIFT_OFF_SPEED_MPS = 0.05
 CLIMB_MEMORY_S = 2.0
 SKID_S = 0.05
 HAND_MPS2 = 1.0
@@ -50,20 +54,30 @@ STATE = record(
 
 @compiled
 def begin(state: Record) -> None:
-    """Level on the first reading. It may be taken in flight, so it is trusted little."""
-    kf, settings = state.kf, state.settings
-    store(kf.attitude, levelling(vector(state.intake.newest)))
-    kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
-    kalman.reset(kf, GYRO_BIAS, vector(state.rest_gyro_bias), settings.gyro_bias_std_radps)
-    kalman.reset(kf, ACCEL_BIAS, ZERO, settings.accel_bias_std_mps2)
-    kalman.reset(kf, OFFSET, (0.0, 0.0), settings.offset_std_mps)
-    kalman.reset(kf, SLOW_ERROR, ZERO, 1.0)
+    kf = state.kf
+    _start_filter(state)
     state.phases.phase = REST
     if state.trim.mode == START:
         store(kf.attitude, levelling(vector(state.mounting[2])))
         kalman.reset(kf, ATTITUDE, (0.0, 0.0), 0.05)
         _enter(state, TAKEOFF)
         state.trim.at_start = True
+
+
+@compiled
+def _start_filter(state: Record) -> None:
+    """Level on the newest reading. It may be taken in flight, so it is trusted little."""
+    kf, settings = state.kf, state.settings
+    for index in range(SIZE):
+        for other in range(SIZE):
+            kf.covariance[index, other] = 0.0
+    store(kf.attitude, levelling(vector(state.intake.newest)))
+    kalman.reset(kf, VELOCITY, ZERO, 0.0)
+    kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
+    kalman.reset(kf, GYRO_BIAS, vector(state.rest_gyro_bias), settings.gyro_bias_std_radps)
+    kalman.reset(kf, ACCEL_BIAS, ZERO, settings.accel_bias_std_mps2)
+    kalman.reset(kf, OFFSET, (0.0, 0.0), settings.offset_std_mps)
+    kalman.reset(kf, SLOW_ERROR, ZERO, 1.0)
 
 
 @compiled
@@ -89,7 +103,6 @@ def regain_track(state: Record) -> None:
     kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
     if state.phases.phase == REST:  # it may have taken off meanwhile
         state.phases.has_rested = False
-        state.phases.elapsed_s = 0.0
 
 
 @compiled
@@ -105,22 +118,30 @@ def fill_network_input(state: Record, imu: Any) -> None:
 def fuse_tick(state: Record, imu: Any, output: Any) -> None:
     """`imu` is the network's input, and `output` its velocity and the logarithm of its deviation."""
     kf, phases, senses, dt_s = state.kf, state.phases, state.senses, state.intake.tick_s
-    # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as no take-off does.
-    handling = (math.hypot(imu[0], imu[1]) / HAND_MPS2) ** 2 if phases.phase == REST else 0.0
-    sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * min(max(handling, 1.0), 2.0))
+    # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as a quiet flight never does.
+    handling = (math.hypot(imu[0], imu[1]) / HAND_MPS2) ** 2
+    sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * max(handling, 1.0))
     state.wrong_gravity = senses.ticks * dt_s > GRAVITY_LOOK_S and gravity_is_wrong(senses, vector(state.mounting[2]))
     _grow_uncertainty(state, dt_s)
     age_fixes(state.aiding, kf, dt_s)
 
-    phase = REST if state.wrong_gravity else next_phase(phases, senses, vector(kf.x, VELOCITY), dt_s)
+    phase = next_phase(phases, senses, vector(kf.x, VELOCITY), dt_s)
+    is_carried = senses.shaking < 0.1 and senses.usual_vibration_mps2 < state.settings.rotor_vibration_mps2
+    if state.wrong_gravity or is_carried:
+        phase = REST
     if state.trim.is_open:
         watch_takeoff(state.trim, kf, vector(imu), phases.elapsed_s, dt_s)
         if phase == FLIGHT:
-            close_window(state.trim, kf, state.settings, state.mounting)
+            close_window(state.trim, kf, state.settings)
     if phase != phases.phase:
         _enter(state, phase)
 
-    if phase == REST:
+    if not norm(vector(kf.x, VELOCITY)) < MAX_SPEED_MPS:  # only garbage gets here; restart before it overflows
+        _start_filter(state)
+        state.trim.is_trimmed = False
+        kalman.add_noise(kf, POSITION, 3, MAX_SPEED_MPS**2)
+        lose_track(state, dt_s)
+    elif phase == REST:
         _stand(state, dt_s)
     elif phase == LANDING:
         for axis in range(3):
@@ -139,8 +160,13 @@ def _enter(state: Record, phase: int) -> None:
         trim.is_trimmed = False
         kalman.reset(kf, OFFSET, (kf.x[OFFSET], kf.x[OFFSET + 1]), state.settings.offset_std_mps)
         kalman.add_noise(kf, ACCEL_BIAS, 3, state.settings.accel_bias_std_mps2**2)
+        for axis in range(2):
+            direction = vector(state.mounting[axis])
+            store(kf.jacobian, direction, ACCEL_BIAS)
+            store(kf.jacobian, scaled(cross(UP, rotate(kf.attitude, direction)), 1 / GRAVITY_MPS2), ATTITUDE)
+            kalman.add_joint_noise(kf, state.settings.resting_bias_std_mps2**2)
         if phase == TAKEOFF:
-            kalman.reset(kf, VELOCITY, vector(kf.x, VELOCITY), 0.1)
+            kalman.reset(kf, VELOCITY, vector(kf.x, VELOCITY), LIFT_OFF_SPEED_MPS)
             open_window(trim, kf)
         else:
             kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
@@ -179,10 +205,11 @@ def _stand(state: Record, dt_s: float) -> None:
     kf, senses, settings = state.kf, state.senses, state.settings
     for axis in range(3):
         kalman.detach(kf, POSITION + axis)
-    if senses.still_s < STILL_S or state.wrong_gravity:
+    if senses.still_s < STILL_S or norm(vector(senses.still_mean)) < GRAVITY_MPS2 / 2:
         kalman.fade(kf, VELOCITY + 2, math.exp(-dt_s / CLIMB_MEMORY_S), SHAKEN_SPEED_MPS**2)
+        slip_mps = RATTLE_SPEED_MPS + SLIP_PER_CLIMB * max(kf.x[VELOCITY + 2], 0.0)  # it may have just lifted off
         for axis in range(2):
-            kalman.observe(kf, VELOCITY + axis, 0.0, SHAKEN_SPEED_MPS)
+            kalman.observe(kf, VELOCITY + axis, 0.0, slip_mps)
         return
     gravity = vector(senses.still_mean)
     store(kf.attitude, compose(levelling(rotate(kf.attitude, gravity)), kf.attitude))

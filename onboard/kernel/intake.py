@@ -46,6 +46,8 @@ def admit(intake: Record, sample: Array) -> int:
     for value in sample:
         if not math.isfinite(value):
             return INVALID
+    if sample[1] == sample[2] == sample[3] == 0:  # what loggers write before the first packet
+        return INVALID
     step_s = sample[0] - intake.stamp if intake.accepted else 0.0
     leapt = intake.accepted > 0 and not 0 < step_s <= MAX_LEAP_S
     if leapt and not _clock_restarted(intake, sample[0]):
@@ -55,7 +57,7 @@ def admit(intake: Record, sample: Array) -> int:
     if leapt or (intake.accepted > 1 and step_s > GAP_PERIODS * intake.period_s) or step_s > MAX_BRIDGED_S:
         intake.faults |= GAP
     if leapt:
-        step_s = MAX_LEAP_S
+        step_s = 2 * MAX_BRIDGED_S  # unknown, but too long to bridge
     elif intake.accepted > 0:
         bounded_s = min(step_s, 2 * intake.period_s) if intake.accepted > 1 else min(step_s, 0.02)
         intake.period_s += (bounded_s - intake.period_s) / min(intake.accepted, 20)

@@ -10,10 +10,10 @@ from .senses import rotors_turn
 REST, TAKEOFF, FLIGHT, LANDING = int(Status.REST), int(Status.TAKEOFF), int(Status.FLIGHT), int(Status.LANDING)
 
 STILL_S = 0.3
-FIRST_LOOK_S = 0.5  # a log that shakes and has not been still by now began in the air
+FIRST_LOOK_S = 0.4  # a log that has never been still, and shakes for this long, began in the air
 CLIMB_MPS = 0.14
 RESTLESS_S = 3.0  # moving for this long with rotors turning is flight, even if no climb was seen
-TAKEOFF_S = 2.3
+TAKEOFF_S = 2.35
 DESCENT_MPS = 0.15
 DESCENT_MEMORY_S = 2.5
 SOFT_LANDING_STILL_S = 1.5
@@ -44,7 +44,7 @@ def next_phase(phases: Record, senses: Record, velocity: Vector, dt_s: float) ->
         if is_still or not rotors_turn(senses):
             return REST
         if not phases.has_rested:
-            return FLIGHT if phases.elapsed_s > FIRST_LOOK_S else REST
+            return FLIGHT if phases.restless_s > FIRST_LOOK_S else REST
         if climb_mps > CLIMB_MPS:
             return TAKEOFF
         return FLIGHT if phases.restless_s > RESTLESS_S else REST

@@ -80,6 +80,7 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
         states: Any,
         samples: Array,
         rows: Array,
+        is_new: bool,
         imu: Any,
         past: Any,
         output: Any,
@@ -87,15 +88,16 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
         history: Any,
         lags: Any,
     ) -> int:
-        """Turn samples into rows, and return how many. -1 means: run the network, then call this again."""
+        """Turn samples into rows, and return how many. -1 means: run the network, then call again, not `is_new`."""
         _ = digest
         state = states[0]
-        if state.awaits_network:
+        if is_new:  # the last call may have been interrupted, and its arrays are gone
+            state.samples_read = state.rows_written = 0
+            state.awaits_network = state.is_mid_sample = False
+        elif state.awaits_network:
             roll_history(state.ticks, lags, present, history, past)
             fuse_tick(state, imu[0], output[0])
             state.ticks += 1
-        else:
-            state.samples_read = state.rows_written = 0
         while state.is_mid_sample or state.samples_read < len(samples):
             if not state.is_mid_sample:
                 state.samples_read += 1

@@ -2,17 +2,16 @@
 
 import math
 
-from .algebra import Vector, follow, rotate, scaled, store, vector
+from .algebra import Vector, follow, scaled, vector
 from .jit import Record, compiled, record
-from .kalman import OFFSET, VELOCITY, add_joint_noise, observe, reset
+from .kalman import OFFSET, VELOCITY, observe, reset
 
 AUTO, START, OFF = range(3)
 
-SETTLE_S = 0.3  # near the floor, the airflow is not yet that of flight
+SETTLE_S = 0.5  # near the floor, the airflow is not yet that of flight
 STEADY_S = 1.2  # by now the lurch of lift-off is over
-MAX_DRIFT_MPS = 0.25  # halfway to the 0.5 m/s that must never be trimmed away
-FAMILIAR_ALLOWANCE_MPS = 0.14  # an offset that training saw is evidence for a vertical climb, a new one against
-MAX_START_DRIFT_MPS = 0.4
+FAMILIAR_ALLOWANCE_MPS = 0.08  # an offset that training saw is evidence for a vertical climb, a new one against
+START_ALLOWANCE_MPS = 0.5  # the user vouches for it, and with no rest before it our own view is poor
 MAX_OFFSET_SIGMAS = 3.5
 OPEN_OFFSET_STD_MPS = 1.0
 MAX_KNOWN_OFFSETS = 64
@@ -51,30 +50,29 @@ def watch_takeoff(trim: Record, kf: Record, force: Vector, elapsed_s: float, dt_
 
 
 @compiled
-def close_window(trim: Record, kf: Record, settings: Record, mounting: Record) -> None:
-    offset, familiarity = _likeliest_offset(trim, settings)
-    limit_mps = MAX_DRIFT_MPS + (FAMILIAR_ALLOWANCE_MPS * (familiarity - 0.5) if trim.known_count else 0.0)
-    trim.is_trimmed = math.hypot(trim.drift[0], trim.drift[1]) < (MAX_START_DRIFT_MPS if trim.at_start else limit_mps)
-    trim.is_trimmed &= math.hypot(offset[0], offset[1]) < MAX_OFFSET_SIGMAS * settings.offset_std_mps
+def close_window(trim: Record, kf: Record, settings: Record) -> None:
+    """Trim if the climb was vertical. The filter's position follows, since it knows what the offset did to it."""
+    offset, std_mps, familiarity = _likeliest_offset(trim, settings)
+    allowance_mps = FAMILIAR_ALLOWANCE_MPS * (familiarity - 0.5) if trim.known_count else 0.0
+    limit_mps = settings.max_takeoff_drift_mps + (START_ALLOWANCE_MPS if trim.at_start else allowance_mps)
+    trim.is_trimmed = (
+        math.hypot(trim.drift[0], trim.drift[1]) < limit_mps
+        and math.hypot(trim.mean[0], trim.mean[1]) < MAX_OFFSET_SIGMAS * settings.offset_std_mps
+    )
     if not trim.is_trimmed:
-        for axis in range(2):
-            observe(kf, OFFSET + axis, 0.0, settings.offset_std_mps)
-        return
-    # The filter saw the same samples, so its own opinion is replaced, not averaged in. Its position follows.
+        offset, std_mps = (0.0, 0.0), settings.offset_std_mps
     for axis in range(2):
-        observe(kf, OFFSET + axis, offset[axis], 1e-3, math.inf)
-    for axis in range(2):
-        kf.jacobian[OFFSET + axis] = -1.0
-        store(kf.jacobian, rotate(kf.attitude, vector(mounting[axis])), VELOCITY)
-        add_joint_noise(kf, settings.trim_std_mps**2)
+        observe(kf, OFFSET + axis, offset[axis], std_mps, math.inf)
 
 
 @compiled
-def _likeliest_offset(trim: Record, settings: Record) -> tuple[tuple[float, float], float]:
-    """The posterior mean, and the chance that the airframe has repeated an offset of its training flights."""
+def _likeliest_offset(trim: Record, settings: Record) -> tuple[tuple[float, float], float, float]:
+    """The posterior mean and deviation, and the chance that the airframe has repeated an offset from training."""
+    variance = settings.trim_std_mps**2 + settings.offset_std_mps**2
+    total = new = (1 - FAMILIAR_SHARE) * _density(trim.mean[0], trim.mean[1], variance) + 1e-100
+    belief = settings.offset_std_mps**2 / variance
+    x, y = new * belief * trim.mean[0], new * belief * trim.mean[1]
     variance = settings.trim_std_mps**2 + KNOWN_OFFSET_STD_MPS**2
-    total = new = (1 - FAMILIAR_SHARE) * _density(trim.mean[0], trim.mean[1], settings.offset_std_mps**2) + 1e-100
-    x, y = total * trim.mean[0], total * trim.mean[1]
     for index in range(trim.known_count):
         known = trim.known_offsets[index]
         miss_x, miss_y = trim.mean[0] - trim.takeoff_bias[0] - known[0], trim.mean[1] - trim.takeoff_bias[1] - known[1]
@@ -82,7 +80,9 @@ def _likeliest_offset(trim: Record, settings: Record) -> tuple[tuple[float, floa
         x += weight * (known[0] + miss_x * KNOWN_OFFSET_STD_MPS**2 / variance)
         y += weight * (known[1] + miss_y * KNOWN_OFFSET_STD_MPS**2 / variance)
         total += weight
-    return (x / total, y / total), 1 - new / total
+    familiarity = 1 - new / total
+    variance = (1 - familiarity) * belief * settings.trim_std_mps**2 + familiarity * KNOWN_OFFSET_STD_MPS**2
+    return (x / total, y / total), math.sqrt(variance), familiarity
 
 
 @compiled

@@ -13,6 +13,7 @@ from ....onboard import Odometry
 from ....onboard.settings import ModelInfo
 from ....training.airframe import describe_airframe
 from ....training.checkpoint import Checkpoint
+from ....training.known_offsets import with_known_offsets
 from ....training.network import Network, Shape
 from ....training.stretches import Stretch, aligned_reference
 from ...model_building import MODEL_FILE, REPLAYED_S, Job
@@ -22,7 +23,7 @@ from .learning import split_stretches
 
 def build(job: Job, out: Path) -> None:
     training, validation = split_stretches(job)
-    info, _ = describe_airframe(training, "rotor drag")
+    info = with_known_offsets(describe_airframe(training, "rotor drag")[0], training)
     labelled = [stretch for stretch in training if stretch.is_labelled]
     checkpoint = Checkpoint(drag_network(info.drag_per_s, *_deviations_mps(labelled, info)), info)
     with tempfile.TemporaryDirectory() as folder:

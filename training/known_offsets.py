@@ -1,0 +1,76 @@
+"""An airframe repeats its offset until a propeller changes. Its model remembers the ones that training saw."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS
+from ..onboard.settings import ModelInfo
+from ..onboard.units import Array
+from .airframe import TAKEOFF, flights_in, offset_mps2, took_off
+from .stretches import RATE_HZ, Stretch
+
+MIN_FLIGHT_S = 10.0
+MIN_FLIGHTS = 6  # fewer do not show how offsets are spread
+VERTICAL_MPS = 0.5
+ROUND_TRIP_MPS = 0.15
+SAME_OFFSET_MPS = 0.08
+
+
+def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInfo | None = None) -> ModelInfo:
+    """Offsets are stored as the false velocity that they cause. `base` lends its own if these flights repeat them."""
+    level = [stretch.turned(np.array(info.mounting)) for stretch in stretches]
+    known, biases = _from_labels(level, info.drag_per_s)
+    # A human pilot's take-offs are far less vertical than a position controller's.
+    settings = replace(info.filter, trim_std_mps=max(info.filter.trim_std_mps, 1.5 * np.median(np.abs(biases or 0))))
+    if len(biases) >= MIN_FLIGHTS:
+        bias = np.median(biases, axis=0)
+    elif base is not None and _repeats(known, base):
+        known, bias = [*known, *np.array(base.known_offsets_mps)], np.array(base.takeoff_bias_mps)
+    else:
+        known, bias = _from_round_trips(level, info.drag_per_s), np.zeros(2)
+    if len(known) < MIN_FLIGHTS:
+        return replace(info, filter=settings)
+    return replace(
+        info,
+        filter=replace(settings, offset_std_mps=max(settings.offset_std_mps, np.sqrt(np.mean(np.square(known))))),
+        known_offsets_mps=np.round(known[:: -(-len(known) // MAX_KNOWN_OFFSETS)], 4).tolist(),
+        takeoff_bias_mps=bias.tolist(),
+    )
+
+
+def _from_labels(stretches: list[Stretch], drag_per_s: float) -> tuple[list[Array], list[Array]]:
+    """Each labelled flight's offset, and by how much each vertical take-off missed it."""
+    known, biases = [], []
+    for stretch in stretches:
+        for flight in flights_in(stretch):
+            velocity = stretch.velocity[flight, :2]
+            if np.isfinite(velocity[:, 0]).sum() >= MIN_FLIGHT_S * RATE_HZ:
+                known.append(-offset_mps2(stretch, flight, drag_per_s) / drag_per_s)
+                if np.linalg.norm(velocity[TAKEOFF], axis=1).mean() < VERTICAL_MPS:
+                    biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / drag_per_s - known[-1])
+    return known, biases
+
+
+def _from_round_trips(stretches: list[Stretch], drag_per_s: float) -> list[Array]:
+    """Without labels. Where a whole flight's mean agrees with its take-off, it is the less noisy of the two.
+
+    The means are then shifted to agree with the take-offs on average, so the zero of velocity still comes from those.
+    """
+    means, misses = [], []
+    for stretch in stretches:
+        for flight in flights_in(stretch):
+            implied = -stretch.imu[flight, :2] / drag_per_s
+            if took_off(stretch, flight) and len(implied) >= MIN_FLIGHT_S * RATE_HZ:
+                miss = implied[TAKEOFF].mean(axis=0) - implied.mean(axis=0)
+                if np.linalg.norm(miss) < ROUND_TRIP_MPS:
+                    means.append(implied.mean(axis=0))
+                    misses.append(miss)
+    return [mean + np.median(misses, axis=0) for mean in means[: 10 * MAX_KNOWN_OFFSETS]]
+
+
+def _repeats(known: list[Array], base: ModelInfo) -> bool:
+    if not known or not base.known_offsets_mps:
+        return False
+    nearest_mps = np.linalg.norm(np.array(known)[:, None] - base.known_offsets_mps, axis=2).min(axis=1)
+    return bool(np.median(nearest_mps) < SAME_OFFSET_MPS)
