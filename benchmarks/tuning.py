@@ -41,6 +41,7 @@ MAX_TRIALS = 1 + 2 * ROUNDS * (len(TUNED) + 2)
 POSITION_WEIGHT_PER_S = 0.2  # a metre of position error counts as this many m/s
 ANY_DRIFT_MPS = 1.0
 PRIOR_WEIGHT = 0.03  # of a factor e from the default, against a total error of 1
+AMPLE_S = 500.0  # of logs; with less, the prior weighs more, or the noise would be fitted to these few flights
 SLOPE_STEP = 0.3  # wide, because a change of phase makes the error jump
 
 
@@ -49,6 +50,7 @@ def tune_filter(odometry: Odometry, logs: list[Log], on_trial: Callable[[], None
     start = odometry.model.info.filter
     # Known offsets include these flights' own, which would make the take-off seem more exact than it is.
     names = [name for name in TUNED if name != "trim_std_mps" or not odometry.model.info.known_offsets_mps]
+    prior_weight = PRIOR_WEIGHT * max(1.0, AMPLE_S / sum(np.ptp(log.imu[:, 0]) for log in logs))
     answers = [_record_network(odometry, log) for log in logs]
 
     def settings_at(log_factors: Array) -> FilterSettings:
@@ -64,7 +66,7 @@ def tune_filter(odometry: Odometry, logs: list[Log], on_trial: Callable[[], None
         return np.concatenate(parts)
 
     def residuals(log_factors: Array, drift_mps: float) -> Array:
-        return np.concatenate([errors(log_factors, drift_mps) / size, PRIOR_WEIGHT * log_factors])
+        return np.concatenate([errors(log_factors, drift_mps) / size, prior_weight * log_factors])
 
     def slopes(log_factors: Array, drift_mps: float) -> Any:
         return approx_fprime(log_factors, residuals, SLOPE_STEP, drift_mps)

@@ -20,7 +20,7 @@ class FilterSettings:
     attitude_walk_rad: float = 0.003
     attitude_walk_per_rate: float = 0.03  # per rad/s of rotation: scale error and stamp jitter
     blind_accel_walk: float = 3.0  # m/s per second without a fresh sample
-    blind_gyro_walk: float = 1.0  # rad, likewise
+    blind_gyro_walk: float = 2.0  # rad, likewise
     gyro_bias_std_radps: float = 0.002
     gyro_bias_walk_radps: float = 0.0001
     accel_bias_std_mps2: float = 0.05

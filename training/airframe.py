@@ -30,6 +30,8 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     level = [stretch.turned(mounting) for stretch in stretches]
     labelled = [stretch for stretch in level if stretch.is_labelled]
     drag_per_s, correlation = _fit_line([_against_labels(s) for s in labelled] or [_against_gyro(s) for s in level])
+    if labelled:  # labels are exact, so all the scatter is the force's, and the slope is that of least squares
+        drag_per_s *= correlation
     if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < drag_per_s < DRAG_RANGE_PER_S[1]):
         raise DinsioError(
             f"these flights show no rotor drag (correlation {correlation:.2f}), which is what the network learns: "
@@ -85,7 +87,7 @@ def _smooth(values: Array) -> Array:
 
 def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
     known = stretch.airborne & np.isfinite(stretch.velocity).all(axis=1)
-    pair = _smooth(stretch.velocity[known, :2]), _smooth(stretch.imu[known, :2])
+    pair = _smooth((np.sqrt(thrust(stretch.imu)) * stretch.velocity)[known, :2]), _smooth(stretch.imu[known, :2])
     return pair[0] - pair[0].mean(axis=0), pair[1] - pair[1].mean(axis=0)
 
 
@@ -105,7 +107,7 @@ def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:
 
 
 def _fit_line(pairs: list[tuple[Array, Array]]) -> tuple[float, float]:
-    """Force = -drag * velocity. Both sides are noisy, so the slope is the ratio of their spreads."""
+    """Force = -drag * velocity. When both sides are noisy, the slope is the ratio of their spreads."""
     velocity, force = (np.concatenate(side).ravel() for side in zip(*pairs, strict=True))
     spread_velocity, spread_force = np.linalg.norm(velocity) + 1e-9, np.linalg.norm(force) + 1e-9
     return float(spread_force / spread_velocity), float(-velocity @ force / spread_velocity / spread_force)

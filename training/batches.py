@@ -8,15 +8,19 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from ..onboard.kernel.fusion import MAX_INPUT
 from ..onboard.settings import ModelInfo
-from ..onboard.units import GRAVITY_MPS2
+from ..onboard.units import GRAVITY_MPS2, Array
 from .airframe import SMOOTHING_S, flights_in, offset_mps2, thrust
 from .attitude import offline_attitude
+from .blending import blend
 from .stretches import RATE_HZ, Stretch
 
 CROP_TICKS = 500
 LEVELLING_S = 1.0
 TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
+BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.75  # the less flight there is, the more of it is blended
+MIN_BLENDED_LABELS = 0.25  # of a crop's ticks
 CRUISE_STD_MPS = 0.6
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
 NOISE_STD = (0.03, 0.03, 0.05, 0.01, 0.01, 0.01)
@@ -48,17 +52,14 @@ class Table:
     def __init__(self, stretches: list[Stretch], info: ModelInfo, device: torch.device) -> None:
         self.device = device
         self.lengths = np.array([len(stretch.t) for stretch in stretches])
+        self.blended_share = min(BLENDED_FLIGHT_S / sum(stretch.flight_s for stretch in stretches), MAX_BLENDED_SHARE)
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.rows = np.empty((self.lengths.sum(), sum(COLUMNS.values())), np.float32)
         for start, stretch in zip(self.starts, stretches, strict=True):
             self.rows[start : start + len(stretch.t)] = _rows(stretch.turned(np.array(info.mounting)), info.drag_per_s)
 
-    def draw(self, crops: int, random: np.random.Generator) -> Batch:
-        """Random crops, turned, mirrored, biased and set cruising.
-
-        The cruise matters most. Without it, a network learns that steady drag is never real, because the training
-        flights stay in a room.
-        """
+    def draw(self, crops: int, random: np.random.Generator, may_blend: bool = True) -> Batch:
+        """Random crops, set cruising, turned, blended with one another and biased."""
         stretch = random.choice(len(self.lengths), crops, p=self.lengths / self.lengths.sum())
         first = random.integers(-CROP_TICKS // 4, np.maximum(self.lengths[stretch] - CROP_TICKS // 2, 1))
         ticks = first.clip(0)[:, None] + np.arange(CROP_TICKS)
@@ -66,33 +67,56 @@ class Table:
         imu, force, velocity, drag_velocity, attitude, cruise_force, flags = np.split(
             rows, np.cumsum(list(COLUMNS.values()))[:-1], axis=-1
         )
+        valid = (ticks < self.lengths[stretch, None]) & (flags[..., 2] > 0)
+        airborne, at_rest = valid & (flags[..., 0] > 0), valid & (flags[..., 1] > 0)
 
-        cruise = random.normal(0, CRUISE_STD_MPS, (crops, 1, 3)) * random.uniform(0, 1.5, (crops, 1, 1)) * [1, 1, 0]
-        is_turned = random.random((crops, 1)) < TURNED_SHARE
-        mirror = np.where(is_turned[..., None], random.choice([-1, 1], (crops, 1, 1)), 1)
-        turn = Rotation.from_rotvec(is_turned * random.uniform(0, 2 * np.pi, (crops, 1)) * [0, 0, 1]).as_matrix()
-        turn[:, :, 1:2] *= mirror
-        accel, gyro = imu[..., :3] + cruise_force * cruise, imu[..., 3:] * mirror  # a rate is a pseudovector
-        # The cruise is level, so the part along the thrust axis follows the tilt, and the lean that the cruise adds.
-        lean = -cruise_force * cruise[..., :2] / GRAVITY_MPS2
-        along_thrust = lean * (drag_velocity + cruise[..., :2]) - attitude[..., 6:8] * cruise[..., :2]
-        cruise = cruise + along_thrust.sum(axis=-1, keepdims=True) * [0, 0, 1]
-        imu = np.concatenate([vectors @ turn.transpose(0, 2, 1) for vectors in (accel, gyro)], axis=-1)
+        cruise, up = _cruise(cruise_force, drag_velocity, attitude[..., 6:], random)
+        turn = _turns(crops, random)
+        onto = turn.transpose(0, 2, 1)
+        accel = imu[..., :3] + cruise_force * cruise * [1, 1, 0]
+        gyro = imu[..., 3:] * np.linalg.det(turn)[:, None, None]  # a rate is a pseudovector
+        imu = np.concatenate([accel @ onto, gyro @ onto], axis=-1)
+
+        if may_blend:  # only labelled crops, since the loss of the others needs the readings as they were
+            labels = np.where(airborne[..., None], velocity + cruise, np.nan)
+            new_imu, new_velocity = blend(imu, labels @ onto, up @ onto, random)
+            is_labelled = np.isfinite(new_velocity).mean(axis=(1, 2)) > MIN_BLENDED_LABELS
+            chosen = is_labelled & (random.random(crops) < self.blended_share)
+            imu[chosen], velocity[chosen] = new_imu[chosen], new_velocity[chosen]
+            turn[chosen], cruise[chosen] = np.eye(3), 0
+
         imu += random.standard_normal((crops, 1, 6)) * BIAS_STD
         imu += random.standard_normal(imu.shape, np.float32) * NOISE_STD * random.uniform(0, 1, (crops, 1, 1)) ** 2
+        parts = imu, force, velocity, drag_velocity, attitude.reshape(crops, -1, 3, 3), valid, airborne, at_rest
+        return Batch(*map(self._tensor, (*parts, turn, cruise)))
 
-        def tensor(values: np.ndarray) -> Tensor:
-            return torch.as_tensor(values, dtype=torch.bool if values.dtype == bool else torch.float32).to(self.device)
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.bool if values.dtype == bool else torch.float32).to(self.device)
 
-        valid = (ticks < self.lengths[stretch, None]) & (flags[..., 2] > 0)
-        return Batch(
-            *map(tensor, (imu, force, velocity, drag_velocity, attitude.reshape(crops, -1, 3, 3))),
-            *map(tensor, (valid, valid & (flags[..., 0] > 0), valid & (flags[..., 1] > 0), turn, cruise)),
-        )
+
+def _cruise(force_per_mps: Array, drag_velocity: Array, up: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """A steady level velocity for each crop, and the direction of up once the vehicle leans into it.
+
+    Without it, a network learns that steady drag is never real, because the training flights stay in a room.
+    """
+    lateral = random.normal(0, CRUISE_STD_MPS, (len(up), 1, 2)) * random.uniform(0, 1.5, (len(up), 1, 1))
+    lean = -force_per_mps * lateral / GRAVITY_MPS2
+    along_thrust = (lean * (drag_velocity + lateral) - up[..., :2] * lateral).sum(axis=-1, keepdims=True)
+    cruise = np.concatenate([np.broadcast_to(lateral, lean.shape), along_thrust], axis=-1)
+    return cruise, np.concatenate([up[..., :2] - lean, up[..., 2:]], axis=-1)
+
+
+def _turns(crops: int, random: np.random.Generator) -> Array:
+    """Rotations about the thrust axis, half of them mirrored."""
+    is_turned = random.random((crops, 1)) < TURNED_SHARE
+    turn = Rotation.from_rotvec(is_turned * random.uniform(0, 2 * np.pi, (crops, 1)) * [0, 0, 1]).as_matrix()
+    turn[:, :, 1] *= np.where(is_turned, random.choice([-1, 1], (crops, 1)), 1)
+    return turn
 
 
 def _rows(stretch: Stretch, drag_per_s: float) -> np.ndarray:
-    imu, airborne = stretch.imu.clip([-40] * 3 + [-15] * 3, [40] * 3 + [15] * 3), stretch.airborne[:, None]
+    limits = np.repeat(MAX_INPUT, 3)
+    imu, airborne = stretch.imu.clip(-limits, limits), stretch.airborne[:, None]
     load = thrust(imu)
     for flight in flights_in(stretch):
         imu[flight, :2] -= load[flight] * offset_mps2(stretch, flight, drag_per_s)

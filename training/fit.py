@@ -78,7 +78,7 @@ def fit(
     progress = _resume(resume_file, fingerprint, networks, optimiser)
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     shared = DistributedDataParallel(network) if processes > 1 else network
-    held_out = validation.draw(VALIDATION_CROPS, np.random.default_rng(seed))
+    held_out = validation.draw(VALIDATION_CROPS, np.random.default_rng(seed), may_blend=False)
 
     while progress.step < steps and progress.step - progress.best_step < PATIENCE_CHECKS * CHECK_STEPS:
         # Each step has its own seed, so a resumed training draws what an unbroken one would.

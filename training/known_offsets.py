@@ -15,6 +15,7 @@ MIN_FLIGHTS = 6  # fewer do not show how offsets are spread
 VERTICAL_MPS = 0.5
 ROUND_TRIP_MPS = 0.15
 SAME_OFFSET_MPS = 0.08
+BASE_BIAS_FLIGHTS = 2  # a base model's take-off bias counts as this many flights
 
 
 def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInfo | None = None) -> ModelInfo:
@@ -26,7 +27,10 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
     if len(biases) >= MIN_FLIGHTS:
         bias = np.median(biases, axis=0)
     elif base is not None and _repeats(known, base):
-        known, bias = [*known, *np.array(base.known_offsets_mps)], np.array(base.takeoff_bias_mps)
+        # Without labels the base took its take-offs as exact. What they miss by here, its offsets missed by too.
+        bias = np.mean([*biases, *[base.takeoff_bias_mps] * BASE_BIAS_FLIGHTS], axis=0)
+        correction = 0 if np.any(base.takeoff_bias_mps) else bias
+        known = [*known, *(np.array(base.known_offsets_mps) - correction)]
     else:
         known, bias = _from_round_trips(level, info.drag_per_s), np.zeros(2)
     if len(known) < MIN_FLIGHTS:

@@ -24,5 +24,11 @@ def add_adapters(network: nn.Module) -> None:
         parametrize.register_parametrization(layer, "weight", Adapter(layer.out_features, layer.in_features))
 
 
+def shrink_adapters(network: nn.Module, kept: float) -> None:
+    for module in network.modules():
+        if isinstance(module, Adapter):
+            module.up.data *= kept
+
+
 def has_adapters(network: nn.Module) -> bool:
     return any(isinstance(module, Adapter) for module in network.modules())

@@ -13,12 +13,14 @@ from .batches import Table
 from .checkpoint import Checkpoint
 from .fit import OnStep, fit
 from .known_offsets import with_known_offsets
-from .lora import add_adapters
+from .lora import add_adapters, shrink_adapters
 from .network import Network, Shape
 from .stretches import Stretch
 
-STEPS_PER_FLIGHT_S = 2.5
-STEP_RANGE = (800, 10_000)
+STEPS_PER_FLIGHT_S = 6.0
+STEP_RANGE = (1200, 15_000)
+SIMILAR_DRAG = 1.25  # within this factor, a base model is taken to know this kind of airframe
+BASE_FLIGHT_WORTH = 0.08  # of a second of the labelled flights that calibrate it
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,9 @@ def train(
     on_step: OnStep,
 ) -> Checkpoint:
     info, drag_correlation = describe_airframe(training, recipe.vehicle)
-    info = with_known_offsets(info, training, recipe.base and recipe.base.info)
     flight_s = sum(stretch.flight_s for stretch in training)
+    info, base_share = (info, 0.0) if recipe.base is None else _shared_with(recipe.base.info, info, flight_s)
+    info = with_known_offsets(info, training, recipe.base and recipe.base.info)
     steps = recipe.steps or int(np.clip(STEPS_PER_FLIGHT_S * flight_s, *STEP_RANGE))
     torch.manual_seed(recipe.seed)
     network, info = (Network(Shape()), info) if recipe.base is None else _adapted(recipe.base, info)
@@ -50,6 +53,7 @@ def train(
     digest.update(network.stem.weight.detach().numpy().tobytes())
     tables = Table(training, info, device), Table(validation, info, device)
     progress = fit(network, *tables, steps, recipe.seed, resume_file, digest.hexdigest(), on_step)
+    shrink_adapters(network, 1 - base_share)
 
     record = {
         "logs": _names(training),
@@ -65,6 +69,15 @@ def train(
     if recipe.base is not None:
         record["calibrated_from"] = recipe.base.info.training
     return Checkpoint(network, replace(info, training=record))
+
+
+def _shared_with(base: ModelInfo, info: ModelInfo, flight_s: float) -> tuple[ModelInfo, float]:
+    """A few flights miss speeds that the base has seen, so it keeps a share in the drag and in the weights."""
+    if not 1 / SIMILAR_DRAG < info.drag_per_s / base.drag_per_s < SIMILAR_DRAG:
+        return info, 0.0
+    base_s = BASE_FLIGHT_WORTH * base.training.get("flight_s", 0.0)
+    share = base_s / (base_s + flight_s)
+    return replace(info, drag_per_s=share * base.drag_per_s + (1 - share) * info.drag_per_s), share
 
 
 def _adapted(base: Checkpoint, info: ModelInfo) -> tuple[Network, ModelInfo]:

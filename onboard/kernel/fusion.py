@@ -28,7 +28,7 @@ CLIMB_MEMORY_S = 2.0
 SKID_S = 0.05
 HAND_MPS2 = 1.0
 BIAS_STILL_S = 0.8
-GRAVITY_LOOK_S = 1.0
+SETTLING_S = 1.0  # before the senses can be believed
 MAX_INPUT = (40.0, 15.0)  # m/s² and rad/s: beyond this is an impact, not flight
 
 STATE = record(
@@ -121,13 +121,14 @@ def fuse_tick(state: Record, imu: Any, output: Any) -> None:
     # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as a quiet flight never does.
     handling = (math.hypot(imu[0], imu[1]) / HAND_MPS2) ** 2
     sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * max(handling, 1.0))
-    state.wrong_gravity = senses.ticks * dt_s > GRAVITY_LOOK_S and gravity_is_wrong(senses, vector(state.mounting[2]))
+    has_looked = senses.ticks * dt_s > SETTLING_S
+    state.wrong_gravity = has_looked and gravity_is_wrong(senses, vector(state.mounting[2]))
     _grow_uncertainty(state, dt_s)
     age_fixes(state.aiding, kf, dt_s)
 
     phase = next_phase(phases, senses, vector(kf.x, VELOCITY), dt_s)
     is_carried = senses.shaking < 0.1 and senses.usual_vibration_mps2 < state.settings.rotor_vibration_mps2
-    if state.wrong_gravity or is_carried:
+    if state.wrong_gravity or (has_looked and is_carried):
         phase = REST
     if state.trim.is_open:
         watch_takeoff(state.trim, kf, vector(imu), phases.elapsed_s, dt_s)
