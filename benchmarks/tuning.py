@@ -42,6 +42,7 @@ POSITION_WEIGHT_PER_S = 0.2  # a metre of position error counts as this many m/s
 ANY_DRIFT_MPS = 1.0
 PRIOR_WEIGHT = 0.03  # of a factor e from the default, against a total error of 1
 AMPLE_S = 500.0  # of logs; with less, the prior weighs more, or the noise would be fitted to these few flights
+NEW_FLIGHT_MARGIN = 1.2  # errors on new flights are about this much wider than on those that the network knows
 SLOPE_STEP = 0.3  # wide, because a change of phase makes the error jump
 
 
@@ -50,7 +51,7 @@ def tune_filter(odometry: Odometry, logs: list[Log], on_trial: Callable[[], None
     start = odometry.model.info.filter
     # Known offsets include these flights' own, which would make the take-off seem more exact than it is.
     names = [name for name in TUNED if name != "trim_std_mps" or not odometry.model.info.known_offsets_mps]
-    prior_weight = PRIOR_WEIGHT * max(1.0, AMPLE_S / sum(np.ptp(log.imu[:, 0]) for log in logs))
+    prior_weight = PRIOR_WEIGHT * max(1.0, AMPLE_S / sum(np.ptp(log.imu[:, 0]) for log in logs)) ** 2
     answers = [_record_network(odometry, log) for log in logs]
 
     def settings_at(log_factors: Array) -> FilterSettings:
@@ -121,8 +122,8 @@ def _with_honest_uncertainty(odometry: Odometry, logs: list[Log], settings: Filt
         rows = rows[np.argmax(rows[:, -1].astype(int) & Status.REST == 0) :]
         sigmas.append(velocity_errors_in_sigmas(rows[rows[:, -1].astype(int) & Status.REST == 0], log.reference))
         position_sigmas.append(position_errors_in_sigmas(rows, log.reference))
-    factor = float(np.percentile(np.abs(np.concatenate(sigmas)), 95)) / INTERVAL_SIGMAS
-    position_factor = float(np.percentile(np.concatenate(position_sigmas), 68))
+    factor = NEW_FLIGHT_MARGIN * float(np.percentile(np.abs(np.concatenate(sigmas)), 95)) / INTERVAL_SIGMAS
+    position_factor = NEW_FLIGHT_MARGIN * float(np.percentile(np.concatenate(position_sigmas), 68))
     return replace(
         settings,
         velocity_std_scale=settings.velocity_std_scale * factor,

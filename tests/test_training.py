@@ -156,6 +156,12 @@ def test_drag_and_mounting_are_found_at_any_rate(drag_per_s, mounting_deg, rate_
     assert info.drag_per_s == pytest.approx(drag_per_s, rel=0.15) and correlation > 0.8
 
 
+def test_drag_is_found_when_the_accelerometer_is_turned_by_a_late_attitude():
+    flight = simulate(replace(PLAN, duration_s=30, speed_mps=1.5), Airframe(0.4), rate_hz=100)
+    flight.imu[:, 1:4] += 0.02 * np.cross(flight.imu[:, 4:], flight.imu[:, 1:4])
+    assert describe_airframe(stretches(flight), "mine")[0].drag_per_s == pytest.approx(0.4, rel=0.05)
+
+
 def test_what_is_held_out_is_not_scored_in_training():
     (stretch,) = stretches(FLIGHTS[0])
     training, validation = split([replace(stretch, name=str(number)) for number in range(12)])

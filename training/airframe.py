@@ -86,9 +86,13 @@ def _smooth(values: Array) -> Array:
 
 
 def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
+    """Velocity and lateral force, less what turning explains: a lever arm, or a stamp that is a little late."""
     known = stretch.airborne & np.isfinite(stretch.velocity).all(axis=1)
-    pair = _smooth((np.sqrt(thrust(stretch.imu)) * stretch.velocity)[known, :2]), _smooth(stretch.imu[known, :2])
-    return pair[0] - pair[0].mean(axis=0), pair[1] - pair[1].mean(axis=0)
+    load, rate = thrust(stretch.imu), _smooth(stretch.imu[:, 3:5])
+    turning = np.column_stack([load * rate, np.gradient(rate, axis=0), np.ones_like(load)])[known]
+    both = _smooth(np.column_stack([np.sqrt(load) * stretch.velocity[:, :2], stretch.imu[:, :2]])[known])
+    both -= turning @ np.linalg.lstsq(turning, both, rcond=None)[0]
+    return both[:, :2], both[:, 2:]
 
 
 def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from ..onboard.kernel.fusion import MAX_INPUT
+from ..onboard.kernel.network import MAX_INPUT
 from ..onboard.settings import ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .airframe import SMOOTHING_S, flights_in, offset_mps2, thrust

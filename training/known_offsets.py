@@ -1,8 +1,9 @@
-"""An airframe repeats its offset until a propeller changes. Its model remembers the ones that training saw."""
+"""An airframe repeats its offset until a propeller changes. Its model remembers those that training saw repeat."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS
 from ..onboard.settings import ModelInfo
@@ -35,10 +36,12 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
         known, bias = _from_round_trips(level, info.drag_per_s), np.zeros(2)
     if len(known) < MIN_FLIGHTS:
         return replace(info, filter=settings)
+    sample = np.array(known[:: -(-len(known) // MAX_KNOWN_OFFSETS)])
+    has_repeated = (cdist(sample, sample) < SAME_OFFSET_MPS).sum(axis=1) > 1
     return replace(
         info,
         filter=replace(settings, offset_std_mps=max(settings.offset_std_mps, np.sqrt(np.mean(np.square(known))))),
-        known_offsets_mps=np.round(known[:: -(-len(known) // MAX_KNOWN_OFFSETS)], 4).tolist(),
+        known_offsets_mps=sample[has_repeated].round(4).tolist(),
         takeoff_bias_mps=bias.tolist(),
     )
 
@@ -76,5 +79,4 @@ def _from_round_trips(stretches: list[Stretch], drag_per_s: float) -> list[Array
 def _repeats(known: list[Array], base: ModelInfo) -> bool:
     if not known or not base.known_offsets_mps:
         return False
-    nearest_mps = np.linalg.norm(np.array(known)[:, None] - base.known_offsets_mps, axis=2).min(axis=1)
-    return bool(np.median(nearest_mps) < SAME_OFFSET_MPS)
+    return bool(np.median(cdist(known, base.known_offsets_mps).min(axis=1)) < SAME_OFFSET_MPS)

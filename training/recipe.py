@@ -77,7 +77,9 @@ def _shared_with(base: ModelInfo, info: ModelInfo, flight_s: float) -> tuple[Mod
         return info, 0.0
     base_s = BASE_FLIGHT_WORTH * base.training.get("flight_s", 0.0)
     share = base_s / (base_s + flight_s)
-    return replace(info, drag_per_s=share * base.drag_per_s + (1 - share) * info.drag_per_s), share
+    gentlest_mps2 = min(base.filter.rotor_vibration_mps2, info.filter.rotor_vibration_mps2)
+    drag_per_s = share * base.drag_per_s + (1 - share) * info.drag_per_s
+    return replace(info, drag_per_s=drag_per_s, filter=replace(info.filter, rotor_vibration_mps2=gentlest_mps2)), share
 
 
 def _adapted(base: Checkpoint, info: ModelInfo) -> tuple[Network, ModelInfo]:

@@ -7,11 +7,12 @@ from ..units import Array
 from . import kalman
 from .aiding import AIDED_S, apply_fix
 from .algebra import ZERO, store, vector
-from .fusion import begin, fill_network_input, fuse_tick, lose_track, regain_track
+from .fusion import begin, fuse_tick, lose_track, regain_track
 from .history import roll_history
 from .intake import BAD_STAMP, INVALID, admit, close_tick, is_lost, take_slice
 from .jit import SOURCE_DIGEST, Record, compiled, entry_point
 from .kalman import POSITION, VELOCITY
+from .network import fill_network_input
 from .phases import REST
 
 TRIMMED, AIDED, WRONG_GRAVITY = int(Status.TRIMMED), int(Status.AIDED), int(Status.WRONG_GRAVITY)
