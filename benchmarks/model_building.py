@@ -12,11 +12,12 @@ from ..export import export
 from ..firmware_bridge import health
 from ..firmware_bridge.logs import Log, read_log
 from ..onboard import DinsioError, Odometry, Trajectory
+from ..onboard.bundled import BUNDLED
 from ..training.checkpoint import Checkpoint, write_whole
 from ..training.fit import process_group, rank
 from ..training.holdout import split
 from ..training.recipe import Recipe, train
-from ..training.stretches import Stretch, aligned_reference, stretches_of
+from ..training.stretches import Stretch, aligned_reference, has_ample_labels, stretches_of
 from .trust import Assessment, assess, describe
 from .tuning import MAX_TRIALS, tune_filter
 
@@ -38,7 +39,7 @@ class Job:
     validation_logs: Sequence[Path] = ()  # by default, held out from `logs`
     base: str | Path | None = None  # the model to calibrate
     use_labels: bool = True
-    trim: str = "auto"  # as the flights are replayed for tuning and judging
+    trim: str = "auto"  # as `run` would need for these logs
     seed: int = 0
     steps: int | None = None
     read: Callable[[Path], Log] = read_log
@@ -54,14 +55,16 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
         stretches, vehicle = _read(job, to_train, on_progress)
         if (flight_s := sum(stretch.flight_s for stretch in stretches)) < MIN_FLIGHT_S:
             raise DinsioError(f"the logs hold {flight_s:.0f} s of usable flight, and training needs {MIN_FLIGHT_S:.0f}")
-        if base is not None and not any(stretch.is_labelled for stretch in stretches):
-            raise DinsioError("calibration needs labels: a reference with position and attitude that matches the IMU")
+        if base is not None and not has_ample_labels(stretches):
+            raise DinsioError(
+                "calibration needs labels of sideways flight: a reference, with attitude, that matches the IMU"
+            )
         given, _ = _read(job, list(to_validate.values()), on_progress)
         if to_validate and not any(stretch.is_labelled or base is None for stretch in given):
             raise DinsioError(f"the --val logs hold no {'usable' if base is None else 'labelled'} flight to judge on")
         training, validation = (stretches, given) if given else split(stretches)
         out.mkdir(parents=True, exist_ok=True)
-        recipe = Recipe(vehicle, job.seed, job.steps, base)
+        recipe = Recipe(vehicle, job.seed, job.steps, base, job.base in BUNDLED)
         checkpoint = train(
             training, validation, recipe, out / RESUME_FILE, device, lambda *steps: on_progress("Training", *steps)
         )
@@ -69,7 +72,7 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
             return None
 
     held_out = _replays(job, validation, from_takeoff=True)
-    if labelled := [stretch for stretch in training if stretch.is_labelled]:
+    if has_ample_labels(labelled := [stretch for stretch in training if stretch.is_labelled]):
         spread_out = [labelled[index] for index in np.random.default_rng(job.seed).permutation(len(labelled))]
         whole = [replace(stretch, scored=np.ones_like(stretch.scored)) for stretch in validation if stretch.is_labelled]
         # Where parts of flights are held out, the filter is tuned on their other parts, so judging stays fair.
@@ -105,7 +108,7 @@ def _read(job: Job, paths: Sequence[Path], on_progress: OnProgress) -> tuple[lis
     stretches, vehicles = [], set()
     for done, path in enumerate(paths, 1):
         flight = _read_one(job, path)
-        found = stretches_of(flight)
+        found = stretches_of(flight, begins_at_liftoff=job.trim == "start")
         if not found:
             log.warning("%r holds no usable flight, and is left out: `dinsio check` says why", flight.name)
         elif flight.reference is not None and not any(stretch.is_labelled for stretch in found):

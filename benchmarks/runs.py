@@ -34,6 +34,7 @@ class Run:
             "simulated": self.summary.simulated,
             "aided": self.status is not None and (self.status & int(Status.AIDED)).any(),
             "room prior": self.summary.settings.get("room_m"),
+            "ended in an error": self.summary.error,
         }
         return [label for label, applies in labels.items() if applies]
 

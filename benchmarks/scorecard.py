@@ -4,14 +4,18 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from ..onboard import DinsioError, Trajectory
-from .alignment import ALIGNMENTS
+from ..onboard.units import Array
+from .alignment import ALIGNMENTS, rotation_matrices
 from .intervals import Interval
 from .metrics import Comparison, Score, compare, never_moves, score
 from .pairing import usual_step
 from .runs import Run
 
-LONGEST_STEP_S = 1.5  # stamps further apart on both sides are in another unit
+TURN_S, MAX_TURNS = 0.3, 4000
+MIN_TURN_RAD, MIN_TURN_AGREEMENT = 0.02, 0.5
 _ERRORS = ("ate_", "rpe_rmse", "velocity_", "drift_")
 
 
@@ -37,15 +41,14 @@ class Scorecard:
             comparison = compare(run.estimate, reference, align, interval)
         except DinsioError as error:
             raise DinsioError(f"{run.path} against {reference_name}: {error}") from error
-        if min(usual_step(run.estimate.t), usual_step(reference.t)) > LONGEST_STEP_S:
-            raise DinsioError(f"{run.path} has a pose every {usual_step(run.estimate.t):g} s: give stamps in seconds")
         baseline = score(never_moves(comparison.reference), comparison.reference, align, interval)
         return cls(run, reference_name, comparison, baseline, interval)
 
     def as_json(self) -> dict[str, Any]:
         names = {"estimate": str(self.run.path), "reference": self.reference_name}
         errors = {key: value for key, value in asdict(self.baseline).items() if key.startswith(_ERRORS)}
-        return names | asdict(self.comparison.score) | {"labels": self.run.labels, "never_moves": errors}
+        remarks = {"labels": self.run.labels, "turns_agree": self.turns_agree(), "never_moves": errors}
+        return names | asdict(self.comparison.score) | remarks
 
     def lines(self) -> list[Line]:
         ours, still = self.comparison.score, self.baseline
@@ -68,7 +71,26 @@ class Scorecard:
     def extent(self) -> str:
         ours = self.comparison.score
         left_out = f" {ours.unscored_poses:,} more have no reference or repeat a stamp." * bool(ours.unscored_poses)
-        return f"{ours.poses:,} poses over {ours.duration_s:.1f} s, on a path of {ours.path_length_m:.1f} m.{left_out}"
+        text = f"{ours.poses:,} poses over {ours.duration_s:.1f} s, on a path of {ours.path_length_m:.1f} m.{left_out}"
+        if not self.turns_agree():
+            text += " RPE and velocity mislead: the two sides differ in body axes or clock. Run `dinsio check`."
+        return text
+
+    def turns_agree(self) -> bool:
+        """Whether both sides turn about the same body axes at the same times, as far as they turn at all."""
+        reference = self.comparison.reference
+        if self.comparison.score.frame != "body" or reference.quaternion is None:
+            return True
+        picks = slice(0, MAX_TURNS * (step := math.ceil(TURN_S / usual_step(reference.t))), step)
+        ours, theirs = _turns(self.comparison.axes[picks]), _turns(rotation_matrices(reference.quaternion[picks]))
+        size = float(np.linalg.norm(ours) * np.linalg.norm(theirs))
+        return size <= len(ours) * MIN_TURN_RAD**2 or bool(np.sum(ours * theirs) > MIN_TURN_AGREEMENT * size)
+
+
+def _turns(axes: Array) -> Array:
+    """From each attitude to the next, as small rotation vectors in the body frame."""
+    step = axes[:-1].transpose(0, 2, 1) @ axes[1:]
+    return (step - step.transpose(0, 2, 1))[:, [2, 0, 1], [1, 2, 0]] / 2
 
 
 def figure(value: float) -> str:

@@ -84,7 +84,9 @@ def describe(info: ModelInfo, after: Assessment, before: Assessment | None, expo
         lines["Never moves"] = f"velocity {after.never_moves_mps:.3f} m/s, ATE {after.never_moves_ate_m:.2f} m"
         lines["Uncertainty"] = f"{after.coverage:.0%} of velocity errors lie inside the 95% interval"
     else:
-        lines["Error"] = "unknown without labels, and the reported uncertainty is not calibrated"
+        lines["Error"] = "unknown without labels"
+        if info.filter.velocity_std_scale == FilterSettings.velocity_std_scale:
+            lines["Error"] += ", and the reported uncertainty is not calibrated"
         lines["Closure"] = f"they end {after.end_distance_m:.2f} m from their start: compare with where they landed"
     lines["Trim"] = f"found on {after.trimmed_share:.0%} of held-out flights"
     lines["Cruise"] = (

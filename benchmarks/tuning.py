@@ -1,7 +1,7 @@
 """Fit the filter's noise, and the scale of its reported uncertainty, to labelled flights."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import approx_fprime, least_squares
 
 from ..firmware_bridge.logs import Log
-from ..onboard import Odometry, Status, Trajectory
+from ..onboard import DinsioError, Odometry, Status, Trajectory
 from ..onboard.settings import FilterSettings
 from ..onboard.units import Array
 from .metrics import compare
@@ -119,9 +119,12 @@ def _with_honest_uncertainty(odometry: Odometry, logs: list[Log], settings: Filt
     for log in logs:
         assert log.reference is not None
         rows = _replay(odometry, log, settings)
-        rows = rows[np.argmax(rows[:, -1].astype(int) & Status.REST == 0) :]
-        sigmas.append(velocity_errors_in_sigmas(rows[rows[:, -1].astype(int) & Status.REST == 0], log.reference))
-        position_sigmas.append(position_errors_in_sigmas(rows, log.reference))
+        flying = rows[:, -1].astype(int) & Status.REST == 0
+        with suppress(DinsioError):  # the estimator saw no flight where this log has labels
+            sigmas.append(velocity_errors_in_sigmas(rows[flying], log.reference))
+            position_sigmas.append(position_errors_in_sigmas(rows[flying.argmax() :], log.reference))
+    if not position_sigmas:
+        return settings
     factor = NEW_FLIGHT_MARGIN * float(np.percentile(np.abs(np.concatenate(sigmas)), 95)) / INTERVAL_SIGMAS
     position_factor = NEW_FLIGHT_MARGIN * float(np.percentile(np.concatenate(position_sigmas), 68))
     return replace(

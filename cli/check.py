@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..firmware_bridge.logs import LogOptions, read_log, read_trajectory
+from .display import printable
 from .log_options import log_options
 
 if TYPE_CHECKING:
@@ -60,5 +61,5 @@ def _print(checkup: Checkup) -> None:
         lines = textwrap.wrap(finding.message, width, break_on_hyphens=False)
         click.echo(f"{level}{finding.topic:{INDENT - 9}}" + f"\n{'':{INDENT}}".join(lines))
     faults = ", ".join(finding.topic for finding in checkup.faults)
-    name = checkup.name if checkup.name.isprintable() else ascii(checkup.name)
+    name = printable(checkup.name)
     click.secho(f"\n{name} is {f'not fit to use: see {faults}' if faults else 'fit to use'}.", bold=True)

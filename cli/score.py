@@ -12,6 +12,7 @@ import click
 from ..benchmarks.alignment import ALIGNMENTS
 from ..benchmarks.intervals import Interval
 from ..onboard import DinsioError
+from .display import printable
 
 if TYPE_CHECKING:
     from ..benchmarks.runs import Run
@@ -50,8 +51,17 @@ def score(paths: tuple[Path, ...], align: str, delta: str, offset_s: float, as_j
     if report and len(paths) > 1:
         raise click.UsageError("--report takes one run at a time")
     shared = (_reference(reference, offset_s), str(reference)) if reference else None
-    cards = [_scorecard(path, shared, align, interval, offset_s, report) for path in paths]
-    _present(cards, as_json, report)
+    cards, refusals = [], []
+    for path in paths:
+        try:
+            cards.append(_scorecard(path, shared, align, interval, offset_s, report))
+        except DinsioError as error:  # runs/* often holds some that only recorded
+            refusals.append(error)
+    if cards:
+        _present(cards, as_json, report)
+    if refusals:
+        others = f". Nor could {len(refusals) - 1} more be scored" if refusals[1:] else ""
+        raise DinsioError(f"{refusals[0]}{others}")
 
 
 def score_run(folder: Path) -> None:
@@ -90,7 +100,7 @@ def _reference(path: Path, offset_s: float) -> Trajectory:
 
 
 def _present(cards: list[Scorecard], as_json: bool, report: Path | None) -> None:
-    from .score_tables import print_json, print_table, printable
+    from .score_tables import print_json, print_table
 
     (print_json if as_json else print_table)(cards)
     for card in cards:

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from ..benchmarks.alignment import ALIGNMENTS
 from ..benchmarks.metrics import Score
 from ..benchmarks.scorecard import Scorecard, figure
+from .display import printable
 
 HEADLINE = {
     "ate_rmse_m": "ATE (m)",
@@ -82,8 +83,3 @@ def _numbers(heading: str) -> Column:
 
 def _name(card: Scorecard) -> str:
     return printable(str(card.run.path)) + "".join(f" ({label})" for label in card.run.labels)
-
-
-def printable(text: str) -> str:
-    """A file's name could hold terminal escapes."""
-    return text if text.isprintable() else ascii(text)

@@ -29,7 +29,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--trim", type=click.Choice(["auto", "start", "off"]), default="auto", help="As `run` would need for LOG."
         ),
-        click.option("--steps", type=click.IntRange(1, 10**6), help="At most.  [default: 2.5 per second of flight]"),
+        click.option("--steps", type=click.IntRange(1, 10**6), help="At most.  [default: 6 per second of flight]"),
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0),
         log_options,
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .fix import FIX_COLUMNS, Fix
+from .fix import FIX_COLUMNS, MAX_FIX_AGE_S, Fix
 from .run_folder import AIDING_COLUMNS
 from .source import Batch
 from .trajectory import Trajectory
@@ -16,8 +16,6 @@ from .units import Array
 
 if TYPE_CHECKING:
     from .odometry import Odometry
-
-OLDEST_FIX_S = 0.5
 
 
 class Aiding:
@@ -72,9 +70,9 @@ class Aiding:
         if len(order) and len(self._waiting):
             fix_t, middle_t = self._waiting[:, 0], t[order[len(order) // 2]]
             sample = order[t[order].searchsorted(fix_t).clip(max=len(order) - 1)]
-            is_due = (fix_t <= t[sample]) & (t[sample] < fix_t + OLDEST_FIX_S)
+            is_due = (fix_t <= t[sample]) & (t[sample] < fix_t + MAX_FIX_AGE_S)
             due = np.concatenate([due, np.column_stack([samples_before + sample[is_due] + 1, self._waiting[is_due]])])
-            horizon_t = middle_t + OLDEST_FIX_S if live else math.inf  # a file's reference may run far ahead
+            horizon_t = middle_t + MAX_FIX_AGE_S if live else math.inf  # a file's reference may run far ahead
             self._waiting = self._waiting[~is_due & (middle_t < fix_t) & (fix_t < horizon_t)]
         due = due[due[:, 1] <= self._start_s + self._until_s]
         return due[np.argsort(due[:, 0], kind="stable")].astype(np.float64)

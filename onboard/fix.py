@@ -12,6 +12,7 @@ from .errors import DinsioError
 from .units import Array
 
 FIX_COLUMNS = ("t", "px", "py", "pz", "vx", "vy", "vz", "position_std_m", "velocity_std_mps")
+MAX_FIX_AGE_S = 0.5
 STD_RANGE = (1e-4, 1e4)  # beyond it, rounding would wreck the covariance
 
 

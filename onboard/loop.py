@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from .bundled import MODELS_FOLDER
 from .errors import DinsioError
 from .estimate import Estimate, Status
-from .meters import DeviceClock, LinkMeter
+from .meters import ElapsedTime, LinkMeter
 from .run_folder import Summary
 from .run_writer import RunWriter
 from .source import Batch, Source
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .aiding import Aiding
     from .odometry import Odometry
 
+MAX_ERROR_CHARS = 500  # the summary's room on disk is reserved
 STALE_S = 0.07  # a silent source still yields every 25 ms, so silence shows within 100 ms
 
 
@@ -56,6 +57,7 @@ def run(
     """
     with closing(source.batches):
         loop = _Loop(source, odometry, aiding, Path(out), math.inf if duration_s is None else duration_s)
+        error = None
         try:
             for batch in source.batches:
                 loop.take(batch)
@@ -63,8 +65,11 @@ def run(
                     on_progress(loop.progress())
                 if loop.is_done or (stop is not None and stop.is_set()):
                     break
+        except DinsioError as refusal:
+            error = _valid_unicode(str(refusal))[:MAX_ERROR_CHARS]
+            raise
         finally:
-            summary = loop.close()
+            summary = loop.close(error)
     if summary.disk_error and not source.live:
         raise DinsioError(f"cannot write to {out}: {summary.disk_error}")
     return summary
@@ -88,7 +93,7 @@ class _Loop:
         )
         self._writer = RunWriter(out, self._summary, model)
         self._began_s = self._fresh_s = time.perf_counter()
-        self._clock, self._link = DeviceClock(), LinkMeter(self._began_s)
+        self._clock, self._link = ElapsedTime(), LinkMeter(self._began_s)
         self._samples = self._lost = self._fixes = 0
         self._statuses: Counter[float] = Counter()
         self._estimate: Estimate | None = None
@@ -129,11 +134,12 @@ class _Loop:
         elapsed_s, dropped = self._clock.elapsed_s, self._writer.dropped
         return Progress(estimate, stale, self._samples, elapsed_s, rate_hz, self._lost, dropped, link.latency_ms)
 
-    def close(self) -> Summary:
+    def close(self, error: str | None) -> Summary:
         flying = {int(status): count for status, count in self._statuses.items() if int(status) & Status.FLIGHT}
         summary = replace(
             self._summary,
             complete=True,
+            error=error,
             samples=self._samples,
             lost=self._lost,
             duration_s=round(self._clock.elapsed_s, 6),

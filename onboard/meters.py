@@ -10,7 +10,7 @@ from .units import Array
 LONGEST_STEP_S = 30.0  # a longer step between stamps, either way, is a bad stamp or a reboot, not elapsed time
 
 
-class DeviceClock:
+class ElapsedTime:
     """Device time elapsed since the first sample, unmoved by wild stamps."""
 
     def __init__(self) -> None:

@@ -35,8 +35,6 @@ class Odometry:
     def __init__(
         self, model: str | Path = "crazyflie", trim: str = "auto", room_m: float | None = None, provider: str = "cpu"
     ) -> None:
-        if trim not in TRIM_MODES:
-            raise DinsioError(f"unknown trim {trim!r}: choose from {', '.join(TRIM_MODES)}")
         if room_m is not None and not 0 < room_m < math.inf:
             raise DinsioError(f"the room must be a positive number of metres, not {room_m}")
         self.settings: dict[str, Any] = {"trim": trim, "room_m": room_m}
@@ -56,9 +54,12 @@ class Odometry:
 
     def step(self, t: float, accel: ArrayLike, gyro: ArrayLike) -> Estimate:
         """Device time in s, specific force in m/s² and rate in rad/s. A skipped sample repeats the last estimate."""
-        self._sample[0, 0] = t
-        self._accel[:] = accel
-        self._gyro[:] = gyro
+        try:
+            if len(accel) != 3 or len(gyro) != 3:  # type: ignore
+                raise ValueError("numpy would repeat a single value")
+            self._sample[0, 0], self._accel[:], self._gyro[:] = t, accel, gyro
+        except (TypeError, ValueError) as error:
+            raise DinsioError("a sample is a time, three accelerometer values and three gyro values") from error
         if self._advance(self._sample, self._rows):
             return Estimate(self._row.copy())
         row = self._row.copy()
@@ -85,13 +86,15 @@ class Odometry:
 
     def reset(self, filter_settings: FilterSettings | None = None, trim: str | None = None) -> Odometry:
         """Forget every sample. Until the next reset, what is given replaces the model's or the constructor's."""
-        info, state = self.model.info, self._state
+        info, state, trim = self.model.info, self._state, trim or self.settings["trim"]
+        if trim not in TRIM_MODES:
+            raise DinsioError(f"unknown trim {trim!r}: choose from {', '.join(TRIM_MODES)}")
         state[:] = np.zeros(1, STATE)
         state["settings"] = astuple(filter_settings or info.filter)
         state["mounting"] = info.mounting
         state["rest_gyro_bias"] = info.gyro_bias_radps
         state["intake"]["tick_s"] = 1 / info.rate_hz
-        state["trim"]["mode"] = TRIM_MODES[trim or self.settings["trim"]]
+        state["trim"]["mode"] = TRIM_MODES[trim]
         state["trim"]["drag_per_s"] = info.drag_per_s
         state["trim"]["takeoff_bias"] = info.takeoff_bias_mps
         state["trim"]["known_count"] = len(info.known_offsets_mps)

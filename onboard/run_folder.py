@@ -54,6 +54,7 @@ class Summary:
     settings: dict[str, Any] = field(default_factory=dict)  # keyword arguments of Odometry
 
     complete: bool = False
+    error: str | None = None  # why the source ended the run
     samples: int = 0
     lost: int = 0  # never arrived
     dropped: int = 0  # arrived, but the disk did not take them

@@ -54,7 +54,7 @@ class ModelInfo:
     mounting: list[list[float]]
     drag_per_s: float
     gyro_bias_radps: list[float]  # used until the vehicle has been seen at rest
-    # The offset of each labelled training flight, and what a take-off adds to it on average.
+    # The offsets that repeated in the training flights, and what a take-off adds to them on average.
     known_offsets_mps: list[list[float]] = field(default_factory=list)
     takeoff_bias_mps: list[float] = field(default_factory=lambda: [0.0, 0.0])
     filter: FilterSettings = FilterSettings()

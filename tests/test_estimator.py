@@ -169,6 +169,9 @@ def test_the_estimate_is_in_the_world_frame_and_the_body_velocity_is_not():
         (lambda: Odometry(room_m=np.nan), "room must be"),
         (lambda: Odometry(provider="abacus"), "unknown provider"),
         (lambda: Odometry().step_many(SHORT[:, 1:]), "rows of t, ax"),
+        (lambda: Odometry().step(0, 9.81, 0), "three accelerometer"),
+        (lambda: Odometry().step(0, [9.81], [0, 0, 0]), "three accelerometer"),
+        (lambda: Odometry().reset(trim="yes"), "unknown trim"),
     ],
 )
 def test_a_wrong_argument_is_named(attempt, message):

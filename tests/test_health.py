@@ -177,7 +177,7 @@ def test_the_command_speaks_plainly_and_in_json(dinsio, tmp_path):
     np.savetxt(poses, TRUTH.rows()[:, :8])
     output = dinsio("check", log, ok=False).stdout
     assert "--time-unit ms" in " ".join(output.split())
-    assert "[red]log\\x1b.csv' is not fit to use" in output
+    assert "[red]log\\x1b.csv is not fit to use" in output
     result = json.loads(dinsio("check", log, "--time-unit", "ms", "--reference", poses, "--json").stdout)
     assert result["fit"]
     assert result["findings"][-1]["values"]["coefficient_per_s"] == pytest.approx(0.39, abs=0.02)

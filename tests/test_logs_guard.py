@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 from dinsio.firmware_bridge.logs import open_log, read_log
-from dinsio.firmware_bridge.logs.guard import Guard
+from dinsio.firmware_bridge.logs.guard import Guard, guarded
 from dinsio.firmware_bridge.simulator import Airframe, Plan, simulate
-from dinsio.onboard import DinsioError
-from dinsio.onboard.run_folder import HEADERS, format_rows
+from dinsio.onboard import Batch, DinsioError, Source, loop
+from dinsio.onboard.run_folder import HEADERS, format_rows, read_summary
 
 IMU = simulate(Plan(rest_s=20), rate_hz=100).imu
 MISTAKES = {
@@ -55,6 +55,23 @@ def test_a_mistake_is_refused_with_its_fix(advice, batch_rows):
 def test_right_units_pass_in_other_mountings(rate_hz, path):
     airframe = Airframe(drag_per_s=0.15, mounting_deg=(0, -110, 30), gyro_bias_rps=(0, 0.02, 0.08), noise=3)
     assert inspect(simulate(Plan(path=path), airframe, rate_hz=rate_hz, jitter=0.2).imu).has_started
+
+
+@pytest.mark.parametrize("columns", [[0, 2, 1, 3, 4, 5, 6], [0, 1, 2, 3, 5, 4, 6]])
+def test_x_and_y_swapped_in_one_sensor_are_refused(columns):
+    with pytest.raises(DinsioError, match="swapped"):
+        inspect(IMU[:, columns])
+
+
+def test_a_live_run_that_was_refused_is_refused_again(tmp_path):
+    source = open_log(save(tmp_path / "log.csv", IMU * MISTAKES["gyro-unit deg/s"]), guard=False)
+    batches = (Batch(part) for batch in source.batches for part in np.array_split(batch.imu, 40))
+    with pytest.raises(DinsioError):
+        loop.run(Source("link", guarded(batches, "link"), live=True), None, tmp_path / "run")
+    assert "--gyro-unit deg/s" in read_summary(tmp_path / "run").error
+    save(tmp_path / "run" / "imu.csv", IMU * MISTAKES["gyro-unit deg/s"])
+    with pytest.raises(DinsioError, match="--gyro-unit deg/s"):
+        read_log(tmp_path / "run")
 
 
 def test_a_file_yields_no_sample_before_it_is_refused(tmp_path):

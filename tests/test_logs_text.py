@@ -264,3 +264,23 @@ def test_missing_and_foreign_paths_are_named(tmp_path):
         open_log(tmp_path / "nothing")
     with pytest.raises(DinsioError, match=r"no imu\.csv"):
         open_log(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("frame,px,py,pz,qx,qy,qz,qw", "Its columns are frame"),
+        ("time,pos_x,pos_y,pos_z,q0,q1,q2,q3", "Its columns are time"),
+        ("t,px [ft],py [ft],pz [ft],qx,qy,qz,qw", "in 'ft'"),
+    ],
+)
+def test_a_header_that_leaves_doubt_is_refused(saved, header, cause):
+    with pytest.raises(DinsioError, match=cause):
+        read_trajectory(saved(text_of(POSES[:, :8], header)))
+
+
+def test_a_reference_in_milliseconds_never_passes_for_seconds(tmp_path):
+    (tmp_path / "imu.csv").write_text(text_of(IMU * [1e3, 1, 1, 1, 1, 1, 1]))
+    (tmp_path / "reference.csv").write_text(text_of(POSES[:, :4] * [1e3, 1, 1, 1], "t,px,py,pz"))
+    with pytest.raises(DinsioError, match=r"t\[ms\]"):
+        read_log(tmp_path, LogOptions(time_unit="ms"))

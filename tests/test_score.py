@@ -16,6 +16,7 @@ from dinsio.onboard.run_folder import LATENCY_COLUMNS, format_rows
 from dinsio.onboard.trajectory import TRAJECTORY_COLUMNS
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 TRUTH = simulate(Plan(duration_s=5), rate_hz=100).truth.rows()
 MARKUP = "[bold]<img src=x onerror=document.body.remove()>$plotly\x1b[2J"
@@ -98,6 +99,20 @@ def test_several_runs_share_one_table(score, tmp_path, files):
     assert result["rpe_rmse_m"] == pytest.approx(0.4 / 3)
 
 
+def test_a_run_that_cannot_be_scored_does_not_hide_the_others(dinsio, tmp_path):
+    runs = [make_run(tmp_path / name) for name in ("recorded", "flown")]
+    (runs[0] / "estimate.csv").unlink()
+    result = dinsio("score", *runs, ok=False)
+    assert "flown" in result.stdout and "recorded holds no estimates" in result.stderr
+
+
+def test_a_reference_with_other_body_axes_is_pointed_out(score, tmp_path):
+    run, flipped = make_run(tmp_path / "run"), TRUTH.copy()
+    flipped[:, 4:8] = (Rotation.from_quat(TRUTH[:, 4:8]) * Rotation.from_euler("z", np.pi)).as_quat()
+    write_csv(tmp_path / "flipped.csv", TRAJECTORY_COLUMNS, flipped)
+    assert score(run, "--json")["turns_agree"] and "differ in body axes" in score(run, tmp_path / "flipped.csv")
+
+
 def test_a_run_with_help_from_outside_the_imu_is_labelled(score, tmp_path):
     run = make_run(tmp_path / "run", simulated=False, settings={"room_m": 2})
     assert score(run, "--json")["labels"] == ["room prior"]
@@ -109,7 +124,7 @@ def test_a_run_with_help_from_outside_the_imu_is_labelled(score, tmp_path):
 
 @pytest.mark.parametrize("rows", [np.r_[:3], np.r_[:50], np.r_[:900, 1000, 1100:1500], np.r_[:1800:200]])
 def test_a_short_broken_or_slow_position_only_reference_is_still_plotted(score, tmp_path, rows):
-    write_csv(tmp_path / "truth.csv", TRAJECTORY_COLUMNS[:4], TRUTH[rows, :4])
+    write_csv(tmp_path / "truth.csv", ("t[s]", "px", "py", "pz"), TRUTH[rows, :4])
     assert score(make_run(tmp_path / "run"), tmp_path / "truth.csv", "--json")["poses"] == len(rows)
     assert "Velocity along world x" in (tmp_path / "run/report.html").read_text()
 

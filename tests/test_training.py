@@ -17,7 +17,7 @@ import torch
 from dinsio.benchmarks import cruise, model_building
 from dinsio.benchmarks.model_building import Job, build_model
 from dinsio.training import fit
-from dinsio.training.airframe import describe_airframe
+from dinsio.training.airframe import describe_airframe, flights_in, offset_mps2
 from dinsio.training.checkpoint import Checkpoint
 from dinsio.training.holdout import split
 from dinsio.training.stretches import stretches_of
@@ -162,6 +162,26 @@ def test_drag_is_found_when_the_accelerometer_is_turned_by_a_late_attitude():
     assert describe_airframe(stretches(flight), "mine")[0].drag_per_s == pytest.approx(0.4, rel=0.05)
 
 
+def test_a_labelled_hover_neither_sets_the_drag_nor_judges():
+    mixed = stretches(simulate(Plan("hover"), rate_hz=100), name="hover") + stretches(FLIGHTS[0], labelled=False)
+    assert describe_airframe(mixed, "mine")[0].drag_per_s == pytest.approx(0.39, rel=0.15)
+    assert "flight" in {stretch.name for stretch in split(mixed)[1]}
+
+
+def test_trim_start_gives_a_one_way_flight_its_offset_without_labels():
+    flight = simulate(Plan("cruise", speed_mps=1.0), rate_hz=100)
+    log = Log("one way", flight.imu[flight.imu[:, 0] >= flight.timelines[0].liftoff_s])
+    (stretch,) = stretches_of(log, begins_at_liftoff=True)
+    assert offset_mps2(stretch, flights_in(stretch)[0], 0.39) == pytest.approx(Airframe().offset_mps2[:2], abs=0.02)
+
+
+def test_a_bundled_base_lends_no_offsets_to_another_vehicle(labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr("dinsio.training.known_offsets._repeats", lambda *_: True)
+    monkeypatch.setattr(model_building.Assessment, "improves_on", lambda *_: True)
+    built(tmp_path / "out", labelled[:1], steps=1, base="crazyflie")
+    assert Checkpoint.load(tmp_path / "out").info.known_offsets_mps == []
+
+
 def test_what_is_held_out_is_not_scored_in_training():
     (stretch,) = stretches(FLIGHTS[0])
     training, validation = split([replace(stretch, name=str(number)) for number in range(12)])
@@ -182,6 +202,7 @@ def test_what_cannot_be_learned_from_is_refused_before_training(plain, labelled,
         "training needs 15": Job([log("hop", Plan(duration_s=1))]),
         "no rotor drag": Job([log("hover", Plan("hover", 30))]),
         "train one model for each": Job([*plain[:2], log("turned", PLAN, mounting_deg=(0, 60, 0))]),
+        "tilted.csv has its IMU": Job(plain, [log("tilted", PLAN, mounting_deg=(0, 60, 0))]),
         "calibration needs labels": Job(plain[:1], base="crazyflie"),
         "no labelled flight": Job(labelled[:1], plain[1:2], base="crazyflie"),
     }

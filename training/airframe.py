@@ -13,7 +13,7 @@ from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .attitude import offline_attitude
 from .consistency import consistency
-from .stretches import RATE_HZ, Stretch, vibration_mps2
+from .stretches import RATE_HZ, Stretch, has_ample_labels, vibration_mps2
 
 SQUARE_MOUNT_DEG = 4.0  # this near a sensor axis, the difference is taken for the offset
 MIXED_MOUNT_DEG = 20.0
@@ -28,7 +28,7 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     """A model's description, with default filter noise, and the correlation of lateral force with velocity."""
     mounting = _mounting(stretches)
     level = [stretch.turned(mounting) for stretch in stretches]
-    labelled = [stretch for stretch in level if stretch.is_labelled]
+    labelled = [stretch for stretch in level if stretch.is_labelled] if has_ample_labels(level) else []
     drag_per_s, correlation = _fit_line([_against_labels(s) for s in labelled] or [_against_gyro(s) for s in level])
     if labelled:  # labels are exact, so all the scatter is the force's, and the slope is that of least squares
         drag_per_s *= correlation
@@ -65,17 +65,26 @@ def flights_in(stretch: Stretch) -> list[slice]:
 
 
 def took_off(stretch: Stretch, flight: slice) -> bool:
-    return bool(stretch.at_rest[: flight.start].any()) and flight.stop - flight.start > TAKEOFF.stop
+    was_on_ground = stretch.begins_at_liftoff or bool(stretch.at_rest[: flight.start].any())
+    return was_on_ground and flight.stop - flight.start > TAKEOFF.stop
 
 
-def _mounting(stretches: list[Stretch]) -> Array:
-    forces = np.array([stretch.imu[stretch.airborne, :3].mean(axis=0) for stretch in stretches])
-    axis = np.median(forces, axis=0)
-    axis /= np.linalg.norm(axis)
-    tilts_deg = np.degrees(np.arccos(np.clip(forces @ axis / np.linalg.norm(forces, axis=1), -1, 1)))
+def require_mounting(stretches: list[Stretch], thrust_axis: Array) -> None:
+    forces = _mean_forces(stretches)
+    tilts_deg = np.degrees(np.arccos(np.clip(forces @ thrust_axis / np.linalg.norm(forces, axis=1), -1, 1)))
     if not tilts_deg.max() <= MIXED_MOUNT_DEG:
         odd = stretches[int(tilts_deg.argmax())].name
         raise DinsioError(f"{odd} has its IMU mounted {tilts_deg.max():.0f}° from the others: train one model for each")
+
+
+def _mean_forces(stretches: list[Stretch]) -> Array:
+    return np.array([stretch.imu[stretch.airborne, :3].mean(axis=0) for stretch in stretches])
+
+
+def _mounting(stretches: list[Stretch]) -> Array:
+    axis = np.median(_mean_forces(stretches), axis=0)
+    axis /= np.linalg.norm(axis)
+    require_mounting(stretches, axis)
     if np.abs(axis).max() > np.cos(np.radians(SQUARE_MOUNT_DEG)):
         axis = np.round(axis)
     return Rotation.align_vectors([[0, 0, 1]], [axis])[0].as_matrix()

@@ -54,7 +54,7 @@ class Table:
         self.lengths = np.array([len(stretch.t) for stretch in stretches])
         self.blended_share = min(BLENDED_FLIGHT_S / sum(stretch.flight_s for stretch in stretches), MAX_BLENDED_SHARE)
         self.starts = np.cumsum(self.lengths) - self.lengths
-        self.rows = np.empty((self.lengths.sum(), sum(COLUMNS.values())), np.float32)
+        self.rows: np.ndarray = np.empty((self.lengths.sum(), sum(COLUMNS.values())), np.float32)
         for start, stretch in zip(self.starts, stretches, strict=True):
             self.rows[start : start + len(stretch.t)] = _rows(stretch.turned(np.array(info.mounting)), info.drag_per_s)
 

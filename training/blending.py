@@ -9,7 +9,7 @@ import numpy as np
 
 from ..onboard.units import GRAVITY_MPS2, Array
 
-GAIN_RANGE = (0.6, 1.4)
+GAIN_RANGE = (0.6, 1.9)  # mostly above 1, since users will fly faster than they trained
 THRUST_RANGE_G = (0.2, 4.0)
 MIN_UPRIGHT = 0.55  # the cosine of the tilt
 

@@ -29,7 +29,7 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
         bias = np.median(biases, axis=0)
     elif base is not None and _repeats(known, base):
         # Without labels the base took its take-offs as exact. What they miss by here, its offsets missed by too.
-        bias = np.mean([*biases, *[base.takeoff_bias_mps] * BASE_BIAS_FLIGHTS], axis=0)
+        bias = np.mean([*biases, *[np.array(base.takeoff_bias_mps)] * BASE_BIAS_FLIGHTS], axis=0)
         correction = 0 if np.any(base.takeoff_bias_mps) else bias
         known = [*known, *(np.array(base.known_offsets_mps) - correction)]
     else:

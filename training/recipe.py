@@ -3,12 +3,13 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..onboard.settings import ModelInfo
-from .airframe import describe_airframe
+from .airframe import describe_airframe, require_mounting
 from .batches import Table
 from .checkpoint import Checkpoint
 from .fit import OnStep, fit
@@ -29,6 +30,7 @@ class Recipe:
     seed: int = 0
     steps: int | None = None  # by default, in proportion to the flight time
     base: Checkpoint | None = None  # calibrate this with LoRA, instead of starting from nothing
+    is_base_bundled: bool = False  # then it learned from another vehicle, whose offsets say nothing of this one
 
 
 def train(
@@ -40,9 +42,10 @@ def train(
     on_step: OnStep,
 ) -> Checkpoint:
     info, drag_correlation = describe_airframe(training, recipe.vehicle)
+    require_mounting(validation, np.array(info.mounting[2]))
     flight_s = sum(stretch.flight_s for stretch in training)
     info, base_share = (info, 0.0) if recipe.base is None else _shared_with(recipe.base.info, info, flight_s)
-    info = with_known_offsets(info, training, recipe.base and recipe.base.info)
+    info = with_known_offsets(info, training, None if recipe.is_base_bundled else recipe.base and recipe.base.info)
     steps = recipe.steps or int(np.clip(STEPS_PER_FLIGHT_S * flight_s, *STEP_RANGE))
     torch.manual_seed(recipe.seed)
     network, info = (Network(Shape()), info) if recipe.base is None else _adapted(recipe.base, info)
@@ -75,11 +78,15 @@ def _shared_with(base: ModelInfo, info: ModelInfo, flight_s: float) -> tuple[Mod
     """A few flights miss speeds that the base has seen, so it keeps a share in the drag and in the weights."""
     if not 1 / SIMILAR_DRAG < info.drag_per_s / base.drag_per_s < SIMILAR_DRAG:
         return info, 0.0
-    base_s = BASE_FLIGHT_WORTH * base.training.get("flight_s", 0.0)
+    base_s = BASE_FLIGHT_WORTH * _learned_s(base.training)
     share = base_s / (base_s + flight_s)
     gentlest_mps2 = min(base.filter.rotor_vibration_mps2, info.filter.rotor_vibration_mps2)
     drag_per_s = share * base.drag_per_s + (1 - share) * info.drag_per_s
     return replace(info, drag_per_s=drag_per_s, filter=replace(info.filter, rotor_vibration_mps2=gentlest_mps2)), share
+
+
+def _learned_s(record: dict[str, Any]) -> float:
+    return record.get("flight_s", 0.0) + _learned_s(record.get("calibrated_from", {})) if record else 0.0
 
 
 def _adapted(base: Checkpoint, info: ModelInfo) -> tuple[Network, ModelInfo]:

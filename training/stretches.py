@@ -16,6 +16,9 @@ RATE_HZ = 50.0
 MIN_FLIGHT_S = 2.0
 CARRIED_VIBRATION = 0.5  # of the longest flight's
 MAX_GRAVITY_ERROR_DEG = 20.0  # more means a mirrored axis, or a reference whose z is not up
+LIFT_OFF_SLACK_S = 0.3
+AMPLE_LABELS_S = 5.0  # of sideways flight
+SIDEWAYS_MPS = 0.2
 MAX_STRETCH_S = 300.0  # longer ones are cut, so that one long log can be split for validation too
 
 
@@ -29,6 +32,7 @@ class Stretch:
     scored: np.ndarray  # the ticks that count in the loss
     velocity: Array  # (n, 3) labels in the body frame, NaN where there are none
     gyro_bias_radps: Array | None  # None if the log has no rest
+    begins_at_liftoff: bool = False
 
     @property
     def is_labelled(self) -> bool:
@@ -43,6 +47,16 @@ class Stretch:
         return replace(self, imu=imu, velocity=self.velocity @ rotation.T)
 
 
+def has_ample_labels(stretches: list[Stretch]) -> bool:
+    """A labelled hover, or a few labelled seconds, can teach but cannot measure drag or judge a model."""
+    sideways_ticks = 0
+    for stretch in stretches:
+        thrust_axis = stretch.imu[stretch.airborne, :3].mean(axis=0)
+        sideways = np.cross(stretch.velocity[stretch.airborne], thrust_axis / np.linalg.norm(thrust_axis))
+        sideways_ticks += np.sum(np.linalg.norm(sideways, axis=1) > SIDEWAYS_MPS)
+    return bool(sideways_ticks >= AMPLE_LABELS_S * RATE_HZ)
+
+
 def aligned_reference(log: Log) -> Trajectory | None:
     """The source of labels: the reference on the IMU's clock and in its frame, if it records the same motion."""
     if log.reference is None or log.reference.quaternion is None:
@@ -53,7 +67,7 @@ def aligned_reference(log: Log) -> Trajectory | None:
     return alignment.apply(log.reference)
 
 
-def stretches_of(log: Log) -> list[Stretch]:
+def stretches_of(log: Log, begins_at_liftoff: bool = False) -> list[Stretch]:
     imu, reference = log.imu, aligned_reference(log)
     airborne, at_rest = health.airborne(imu), health.at_rest(imu)
     gyro_bias = np.median(imu[at_rest, 4:], axis=0) if at_rest.any() else None
@@ -71,7 +85,8 @@ def stretches_of(log: Log) -> list[Stretch]:
         velocity = np.full((len(t), 3), np.nan) if reference is None else health.body_velocity(reference, t)
         for part in np.array_split(np.arange(len(t)), np.ceil(len(t) / RATE_HZ / MAX_STRETCH_S)):
             flags = flying[part], at_rest[nearest[part]], np.ones(len(part), bool)
-            stretches.append(Stretch(log.name, t[part], ticks[part, 1:], *flags, velocity[part], gyro_bias))
+            lifts_off = begins_at_liftoff and t[part[0]] - imu[0, 0] < LIFT_OFF_SLACK_S
+            stretches.append(Stretch(log.name, t[part], ticks[part, 1:], *flags, velocity[part], gyro_bias, lifts_off))
     return [stretch for stretch in stretches if stretch.flight_s >= MIN_FLIGHT_S]
 
 

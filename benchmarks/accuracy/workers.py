@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
@@ -18,16 +19,20 @@ Result = TypeVar("Result")
 @contextmanager
 def workers(count: int) -> Iterator[Executor]:
     os.environ["OMP_NUM_THREADS"] = "1"  # read by the libraries that the workers load
-    # Ctrl-C ends a worker at once and in silence: what it leaves can be resumed.
-    pool = ProcessPoolExecutor(
-        count, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
-    )
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_the_command)
     try:
         yield pool
     except BrokenExecutor as error:
         raise DinsioError("a worker process was killed: run the command again to resume") from error
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _end_with_the_command() -> None:
+    """Ctrl-C, or the command's death, ends a worker at once and in silence: what it leaves can be resumed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=lambda: (parent.join(), os._exit(1)), daemon=True).start()
 
 
 def in_parallel(

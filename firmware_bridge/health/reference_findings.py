@@ -104,5 +104,6 @@ def _drag(drag: Drag | None) -> Finding:
     message = f"{drag.coefficient_per_s:.2f} /s (correlation {drag.correlation:.2f}), offset {offset_mps2:.2f} m/s²"
     if drag.correlation < 0.7:
         advice = "Drag explains little here, and odometry rests on it: fly faster and more sideways, in still air"
+        advice += ". If you did, check the accelerometer's columns and signs"
         return Finding("drag", "warning", f"{message}. {advice}", values)
     return Finding("drag", "ok", message, values)

@@ -1,5 +1,6 @@
 """Read any log, as a stream or whole."""
 
+import re
 from array import array
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -9,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
-from ...onboard.run_folder import read_summary
+from ...onboard.run_folder import Summary, read_summary
 from ...onboard.trajectory import TRAJECTORY_COLUMNS
 from ...onboard.units import IMU_COLUMNS, Array
-from .binary import binary_format
+from .binary import BAG, binary_format
 from .conventions import NO_OPTIONS, LogOptions
 from .folders import imu_file, is_run_folder, open_folder, reference_file
 from .guard import guarded
@@ -20,7 +21,7 @@ from .layouts import open_text_log, trajectory_chunks
 
 BATCH_ROWS = 4096
 MAX_ROWS = 40_000_000  # held in memory at once: eleven hours at 1000 Hz
-MAX_POSE_STEP_S = 100.0
+NOT_LOGS = re.compile(r"(readme|notes|licen[cs]e)(\.txt)?|.*\.(md|pdf|png|jpe?g|mp4|html|py|ipynb)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,18 @@ class Log:
 def open_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool = True) -> Source:
     """Stream a log's samples. The guard raises DinsioError from the stream if its rate, units or axes are wrong."""
     path = Path(path)
-    if binary := binary_format(path):
+    binary = binary_format(path)
+    if options.columns and binary:
+        raise DinsioError(f"{path} is {binary.name}, and --columns is for text files")
+    if options.topic and binary is not BAG:
+        raise DinsioError(f"{path} is no ROS bag, so it has no --topic")
+    if binary:
         source = Source(str(path), _in_batches(binary.read(path, options)), binary.vehicle)
     else:
         source = open_folder(path, options) if path.is_dir() else open_text_log(path, options)
+    summary = read_summary(path) if is_run_folder(path) else Summary()
     # Whatever a live run accepted, its replay has to accept.
-    if not guard or (options == NO_OPTIONS and is_run_folder(path) and read_summary(path).live):
+    if not guard or (options == NO_OPTIONS and summary.live and summary.error is None):
         return source
     return replace(source, batches=guarded(source.batches, source.name))
 
@@ -61,10 +68,15 @@ def logs_in(paths: Iterable[Path]) -> list[Path]:
     logs = []
     for path in paths:
         is_log = not path.is_dir() or imu_file(path) or binary_format(path)
-        if not (found := [path] if is_log else sorted(path.glob("[!.]*"))):
+        if not (found := [path] if is_log else sorted(filter(_may_be_log, path.glob("[!.]*")))):
             raise DinsioError(f"{path} is empty")
         logs += found
     return logs
+
+
+def _may_be_log(path: Path) -> bool:
+    """Notes and pictures often lie beside the logs."""
+    return not NOT_LOGS.fullmatch(path.name)
 
 
 def read_trajectory(path: str | Path) -> Trajectory:
@@ -79,11 +91,6 @@ def read_trajectory(path: str | Path) -> Trajectory:
             poses.extend(chunk.rows())
     if (trajectory := _trajectory(poses.array())) is None:
         raise DinsioError(f"{path} holds no valid positions")
-    if len(trajectory.t) > 2 and (step_s := np.median(np.diff(trajectory.t[:1000]))) > MAX_POSE_STEP_S:
-        raise DinsioError(
-            f"{path} has poses {step_s:.3g} s apart, so its time is not in seconds. "
-            "Convert it, or name the unit in a header, as in t[ns],px,py,pz"
-        )
     return trajectory
 
 

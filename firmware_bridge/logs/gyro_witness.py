@@ -18,10 +18,13 @@ MIRRORED = (
     "the accelerometer's {} moves against the gyro, so an axis is negated or two are swapped. "
     "Both must be in one right-handed frame: check --columns and the signs in the log"
 )
+SWAPPED = "the accelerometer's x and y follow the gyro's y and x, so they are swapped in one sensor. Check --columns"
+SWAP_SIGNS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 FAULTS = (  # the least number and share of votes against, and the verdict
     (8, 0.8, "the gyro turns far more than the accelerometer shows, so it is not in rad/s. Pass --gyro-unit deg/s"),
     (8, 0.8, "the gyro turns far less than the accelerometer shows, so it is probably in rad/s. Check --gyro-unit"),
     *((16, 0.85, MIRRORED.format(axis)) for axis in "xyz"),
+    *((16, 0.85, SWAPPED) for _ in SWAP_SIGNS),
 )
 
 
@@ -88,6 +91,14 @@ def _votes(bins: Array) -> np.ndarray:
     turn_rad = np.cross(up, weighed(rate, 0, 1, 2, 2, 1, 0) * BIN_S / 3)
     curve_g = weighed(force_g, 0.5, 0.5, -1, -1, 0.5, 0.5)
     clear = (np.abs(turn_rad) > 0.015) & (np.abs(curve_g) > 0.0015) & (np.abs(up) < 0.7)
-    against = np.column_stack([too_large, too_small, clear & (turn_rad * curve_g < 0)])
-    favour = np.column_stack([in_scale, in_scale, clear & (turn_rad * curve_g > 0)])
+    agreement = turn_rad * curve_g
+
+    turn_rad, curve_g, is_level = turn_rad[:, :2], curve_g[:, :2], up[:, 2:] > 0.7
+    sizes = (size(turn_rad) * size(curve_g))[:, None]
+    straight = (turn_rad * curve_g).sum(axis=1, keepdims=True) / sizes
+    crossed = (turn_rad * curve_g[:, ::-1]) @ np.transpose(SWAP_SIGNS) / sizes
+    is_plain = is_level & clear[:, :2].any(axis=1, keepdims=True) & (np.abs(crossed - straight) > 0.7)
+
+    against = np.column_stack([too_large, too_small, clear & (agreement < 0), is_plain & (crossed > straight)])
+    favour = np.column_stack([in_scale, in_scale, clear & (agreement > 0), is_plain & (crossed < straight)])
     return np.stack([against, favour], axis=1)

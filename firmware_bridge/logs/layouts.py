@@ -1,5 +1,6 @@
 """The column layouts that are recognised in a text file, and the reader for all of them."""
 
+import re
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
+from ...onboard.run_folder import HEADERS, SUMMARY_FILE
 from ...onboard.units import Array
 from .conventions import ACCEL_UNITS, CRAZYFLIE, GYRO_UNITS, SI, TIME_UNITS, Conventions, LogOptions
 from .table import Table, name_and_unit
 
-TIME_NAMES = ("t", "time", "timestamp", "timetick")
-LENGTH_UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+TIME_NAMES = ("t", "time", "timestamp", "timetick", "stamp", "time_s", "t_s")
+MAX_POSE_STEP_S = 1.5  # unless the file states its unit
+LENGTH_UNITS = {"m": 1.0, "meters": 1.0, "metres": 1.0, "cm": 0.01, "mm": 0.001}
 SPELLINGS = {"°/s": "deg/s", "dps": "deg/s", "µs": "us", "μs": "us", "sec": "s", "m/s²": "m/s2", "m/s^2": "m/s2"}
 
 
@@ -90,27 +93,37 @@ def open_text_log(path: Path, options: LogOptions) -> Source:
 def trajectory_chunks(path: Path) -> Generator[Trajectory, None, None]:
     """The poses in a TUM file, or in a table with a known layout."""
     table = Table(path)
-    time, poses, unit = _time_column(table) or 0, _pose_columns(table), "s"
-    if poses and time not in poses.indices:
-        # EuRoC's truth names the unit of every column but time.
-        usual = "ns" if "p_rs_r_x" in table.names else "ms" if poses.zero_is_missing else "s"
-        unit = _unit(table, time, TIME_UNITS) or usual
-    elif _is_tum(table):
-        time, poses = 0, PoseColumns([*range(1, 8)], [*range(1, 8)], [1.0] * 7, False)
-    elif table.width:
+    time, poses = _time_column(table), _pose_columns(table)
+    if poses is None and _is_tum(table):
+        time, poses = 0, PoseColumns([*range(1, 8)], [*range(1, 8)], _scales(table, [1, 2, 3]) + [1.0] * 4, False)
+    if not table.width:
+        return
+    if poses is None or time is None:
+        has = f". Its columns are {_listing(table)}" if table.names else ""
         raise DinsioError(
             f"{path} holds no trajectory: that is a TUM file (t x y z qx qy qz qw, with unit quaternions) "
-            "or a CSV whose header has t,px,py,pz and, if known, qx,qy,qz,qw and vx,vy,vz"
+            f"or a CSV whose header has t,px,py,pz and, if known, qx,qy,qz,qw and vx,vy,vz{has}"
         )
-    else:
-        return
+    # EuRoC's truth names the unit of every column but time.
+    usual = "ns" if "p_rs_r_x" in table.names else "ms" if poses.zero_is_missing else "s"
+    stated = _unit(table, time, TIME_UNITS)
+    is_trusted = stated is not None or (path.name in HEADERS and (path.parent / SUMMARY_FILE).is_file())
     for rows in table.chunks([time, *poses.indices]):
-        yield poses.trajectory(rows[:, 0] / TIME_UNITS[unit], rows[:, 1:])
+        t = rows[:, 0] / TIME_UNITS[stated or usual]
+        if not is_trusted and len(t) > 2 and (step_s := np.median(np.diff(t))) > MAX_POSE_STEP_S:
+            raise DinsioError(
+                f"{path} has poses {step_s:.3g} s apart, so its time is probably not in seconds. "
+                "Name the unit in a header, as in t[ms],px,py,pz or t[s],px,py,pz"
+            )
+        is_trusted = True
+        yield poses.trajectory(t, rows[:, 1:])
 
 
 def _is_tum(table: Table) -> bool:
-    """Eight columns that end in a quaternion, or in zeros for none, and no header that puts w elsewhere."""
-    if table.width != 8 or any(name.endswith("w") for name in table.names[:7]):
+    """Eight columns that end in a quaternion, or in zeros for none, and no header that leaves its order in doubt."""
+    endings = "".join(name[-1:] for name in table.names)
+    is_header = _time_column(table) is not None or "xyz" in endings  # and not a title of eight words
+    if table.width != 8 or (is_header and endings[1:] != "xyzxyzw"):
         return False
     norms = np.hypot.reduce(next(table.chunks(range(8)), np.zeros((1, 8)))[:, 4:], axis=1)
     return bool(np.mean((np.abs(norms - 1) > 0.1) & (norms > 0)) < 0.5)
@@ -182,9 +195,20 @@ def _pose_columns(table: Table) -> PoseColumns | None:
             velocity = (layout.velocity and table.find(_names(layout.velocity))) or []
             indices = position + quaternion + velocity
             slots = [1, 2, 3, *range(4, 4 + len(quaternion)), *range(8, 8 + len(velocity))]
-            scales = [LENGTH_UNITS.get(table.units[index].removesuffix("/s"), 1.0) for index in indices]
+            scales = _scales(table, position) + [1.0] * len(quaternion) + _scales(table, velocity)
             return PoseColumns(indices, slots, scales, layout.zero_is_missing)
     return None
+
+
+def _scales(table: Table, columns: list[int]) -> list[float]:
+    """To metres, or to metres a second."""
+    scales = []
+    for column in columns:
+        stated = table.units[column] if table.units else ""
+        if (length := re.sub(r"/s(ec)?$| ?s\^?-1$", "", stated) or "m") not in LENGTH_UNITS:
+            raise DinsioError(f"{table.path} has {table.names[column]!r} in {stated!r}: convert it to m, cm or mm")
+        scales.append(LENGTH_UNITS[length])
+    return scales
 
 
 def _quaternion_columns(table: Table, pattern: str) -> list[int] | None:

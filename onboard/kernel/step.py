@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..estimate import Status
+from ..fix import MAX_FIX_AGE_S
 from ..units import Array
 from . import kalman
 from .aiding import AIDED_S, apply_fix
@@ -16,7 +17,6 @@ from .network import fill_network_input
 from .phases import REST
 
 TRIMMED, AIDED, WRONG_GRAVITY = int(Status.TRIMMED), int(Status.AIDED), int(Status.WRONG_GRAVITY)
-MAX_FIX_AGE_S = 0.5
 
 
 @compiled
