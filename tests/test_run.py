@@ -194,3 +194,14 @@ def test_a_file_name_cannot_steer_the_terminal(dinsio, log, tmp_path):
     result = dinsio("run", log, "--duration", 1, "--out", tmp_path / "run")
     assert r"\x1b[31m[bold]" in result.stdout
     assert r"\x1b[31m[bold]" in result.stderr
+
+
+def test_a_compile_cache_that_a_power_cut_emptied_is_rebuilt(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    start = [sys.executable, "-c", "from dinsio.onboard import Odometry; Odometry()"]
+    subprocess.run(start, env=os.environ | cache, check=True)
+    compiled = list(tmp_path.rglob("*.nbc"))
+    for path in compiled:
+        path.write_bytes(b"")
+    subprocess.run(start, env=os.environ | cache, check=True)
+    assert compiled and any(path.stat().st_size for path in tmp_path.rglob("*.nbc"))
