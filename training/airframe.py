@@ -18,7 +18,7 @@ from .stretches import RATE_HZ, Stretch, has_ample_labels, vibration_mps2
 SQUARE_MOUNT_DEG = 4.0  # this near a sensor axis, the difference is taken for the offset
 MIXED_MOUNT_DEG = 20.0
 SMOOTHING_S = 0.1
-DRAG_WINDOW_S = 2.0
+DRAG_WINDOW_S = 3.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
 TAKEOFF = slice(round(SETTLE_S * RATE_HZ), round(TAKEOFF_S * RATE_HZ))
@@ -30,8 +30,6 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     level = [stretch.turned(mounting) for stretch in stretches]
     labelled = [stretch for stretch in level if stretch.is_labelled] if has_ample_labels(level) else []
     drag_per_s, correlation = _fit_line([_against_labels(s) for s in labelled] or [_against_gyro(s) for s in level])
-    if labelled:  # labels are exact, so all the scatter is the force's, and the slope is that of least squares
-        drag_per_s *= correlation
     if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < drag_per_s < DRAG_RANGE_PER_S[1]):
         raise DinsioError(
             f"these flights show no rotor drag (correlation {correlation:.2f}), which is what the network learns: "
@@ -120,7 +118,8 @@ def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:
 
 
 def _fit_line(pairs: list[tuple[Array, Array]]) -> tuple[float, float]:
-    """Force = -drag * velocity. When both sides are noisy, the slope is the ratio of their spreads."""
+    """Force = -drag * velocity. Nearly all the scatter is the force's, so this is plain least squares."""
     velocity, force = (np.concatenate(side).ravel() for side in zip(*pairs, strict=True))
     spread_velocity, spread_force = np.linalg.norm(velocity) + 1e-9, np.linalg.norm(force) + 1e-9
-    return float(spread_force / spread_velocity), float(-velocity @ force / spread_velocity / spread_force)
+    correlation = float(-velocity @ force / spread_velocity / spread_force)
+    return float(spread_force / spread_velocity) * correlation, correlation

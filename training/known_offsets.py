@@ -25,13 +25,13 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
     known, biases = _from_labels(level, info.drag_per_s)
     # A human pilot's take-offs are far less vertical than a position controller's.
     settings = replace(info.filter, trim_std_mps=max(info.filter.trim_std_mps, 1.5 * np.median(np.abs(biases or 0))))
-    if len(biases) >= MIN_FLIGHTS:
-        bias = np.median(biases, axis=0)
-    elif base is not None and _repeats(known, base):
+    if base is not None and _repeats(known, base):
         # Without labels the base took its take-offs as exact. What they miss by here, its offsets missed by too.
         bias = np.mean([*biases, *[np.array(base.takeoff_bias_mps)] * BASE_BIAS_FLIGHTS], axis=0)
         correction = 0 if np.any(base.takeoff_bias_mps) else bias
         known = [*known, *(np.array(base.known_offsets_mps) - correction)]
+    elif len(biases) >= MIN_FLIGHTS:
+        bias = np.median(biases, axis=0)
     else:
         known, bias = _from_round_trips(level, info.drag_per_s), np.zeros(2)
     if len(known) < MIN_FLIGHTS:

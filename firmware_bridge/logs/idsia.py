@@ -18,9 +18,11 @@ def read(path: Path, options: LogOptions) -> Batch:
     with ParquetFile(path) as file:
         if missing := [name for name in COLUMNS if name not in file.schema_arrow.names]:
             raise DinsioError(f"{path} is not an IDSIA flight: it lacks {', '.join(missing)}. Save it as CSV")
-        table = file.read(COLUMNS)
-    # By way of lists, because to_numpy imports pandas, which takes longer than a flight does to read.
-    rows = np.array([column.to_pylist() for column in table.columns], dtype=float).T
+        rows, start = np.empty((file.metadata.num_rows, len(COLUMNS))), 0
+        for batch in file.iter_batches(columns=COLUMNS):
+            # By way of lists, because to_numpy imports pandas, which takes longer than a flight does to read.
+            rows[start : start + len(batch)] = np.array([batch[name].to_pylist() for name in COLUMNS], dtype=float).T
+            start += len(batch)
     quaternion = rows[:, 10:14]
     # The file has specific force in the world frame: turn it back by the attitude that turned it there.
     unit = quaternion / np.linalg.norm(quaternion, axis=1, keepdims=True)
