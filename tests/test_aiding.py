@@ -95,7 +95,7 @@ def test_truth_and_malformed_fixes_are_refused():
 
 def test_a_room_keeps_a_long_untrimmed_flight_bounded():
     flight = simulate(Plan("wander", duration_s=700, radius_m=1.5), OFFSET, rate_hz=50)
-    assert np.linalg.norm(estimate(flight.imu[:15_000], trim="off")[-1, POSITION]) > 5
+    assert np.linalg.norm(estimate(flight.imu, trim="off")[:, POSITION], axis=1).max() > 6
     rows = estimate(flight.imu, trim="off", room_m=2)
     assert np.linalg.norm(rows[:, POSITION], axis=1).max() < 6
     assert np.linalg.norm(between(rows, 500)[:, POSITION], axis=1).max() < 4

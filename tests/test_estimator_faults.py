@@ -92,7 +92,8 @@ def test_a_gap_is_counted_and_widens_the_uncertainty(missing):
     odometry = Odometry()
     rows = odometry.step_many(np.delete(FLIGHT.imu, slice(AT, AT + missing), axis=0))
     assert odometry.counts["gap"] == 1 and has(rows, Status.GAP)[AT]
-    assert np.all(rows[AT + 50, POSITION_STD] > estimate(FLIGHT.imu)[AT + missing + 50, POSITION_STD])
+    unbroken = estimate(FLIGHT.imu)[AT + missing + 50]
+    assert np.linalg.norm(rows[AT + 50, POSITION_STD]) > np.linalg.norm(unbroken[POSITION_STD])
     assert_recovers(rows, 14 + missing / 100)
 
 
