@@ -80,7 +80,9 @@ def test_a_dropped_connection_is_one_message(server, tmp_path):
         fetch(server, tmp_path)
 
 
-@pytest.mark.parametrize("mine", [b"notes", gzip.compress(b"edited"), gzip.compress(CONTENTS["flight0"])[:-12]])
+@pytest.mark.parametrize(
+    "mine", [b"notes", gzip.compress(b"edited"), gzip.compress(CONTENTS["flight0"])[:-12]], ids=range(3)
+)
 def test_a_different_file_is_never_overwritten(server, tmp_path, mine):
     path = FLIGHTS[0].path(tmp_path)
     path.parent.mkdir(parents=True)
