@@ -68,19 +68,15 @@ def took_off(stretch: Stretch, flight: slice) -> bool:
 
 
 def require_mounting(stretches: list[Stretch], thrust_axis: Array) -> None:
-    forces = _mean_forces(stretches)
+    forces = np.array([stretch.mean_force_mps2 for stretch in stretches])
     tilts_deg = np.degrees(np.arccos(np.clip(forces @ thrust_axis / np.linalg.norm(forces, axis=1), -1, 1)))
     if not tilts_deg.max() <= MIXED_MOUNT_DEG:
         odd = stretches[int(tilts_deg.argmax())].name
         raise DinsioError(f"{odd} has its IMU mounted {tilts_deg.max():.0f}° from the others: train one model for each")
 
 
-def _mean_forces(stretches: list[Stretch]) -> Array:
-    return np.array([stretch.imu[stretch.airborne, :3].mean(axis=0) for stretch in stretches])
-
-
 def _mounting(stretches: list[Stretch]) -> Array:
-    axis = np.median(_mean_forces(stretches), axis=0)
+    axis = np.median([stretch.mean_force_mps2 for stretch in stretches], axis=0)
     axis /= np.linalg.norm(axis)
     require_mounting(stretches, axis)
     if np.abs(axis).max() > np.cos(np.radians(SQUARE_MOUNT_DEG)):

@@ -13,8 +13,10 @@ HELD_OUT_PART = (0.45, 0.7)  # of each flight, when there are too few to spare a
 
 def split(stretches: list[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
     """Training and validation. If there are ample labels, validation has only labelled stretches."""
-    judges = [stretch for stretch in stretches if stretch.is_labelled] if has_ample_labels(stretches) else stretches
-    others = [stretch for stretch in stretches if not stretch.is_labelled] if judges is not stretches else []
+    judges, others = stretches, []
+    if has_ample_labels(stretches):
+        judges = [stretch for stretch in stretches if stretch.is_labelled]
+        others = [stretch for stretch in stretches if not stretch.is_labelled]
     if len(judges) >= MIN_WHOLE_FLIGHTS:
         kept = [stretch for index, stretch in enumerate(judges) if index % ONE_IN != ONE_IN // 2]
         return kept + others, judges[ONE_IN // 2 :: ONE_IN]

@@ -42,6 +42,11 @@ class Stretch:
     def flight_s(self) -> float:
         return float(self.airborne.sum() / RATE_HZ)
 
+    @property
+    def mean_force_mps2(self) -> Array:
+        """In flight, where it points along the thrust axis."""
+        return self.imu[self.airborne, :3].mean(axis=0)
+
     def turned(self, rotation: Array) -> Stretch:
         imu = (self.imu.reshape(-1, 3) @ rotation.T).reshape(-1, 6)
         return replace(self, imu=imu, velocity=self.velocity @ rotation.T)
@@ -51,8 +56,8 @@ def has_ample_labels(stretches: list[Stretch]) -> bool:
     """A labelled hover, or a few labelled seconds, can teach but cannot measure drag or judge a model."""
     sideways_ticks = 0
     for stretch in stretches:
-        thrust_axis = stretch.imu[stretch.airborne, :3].mean(axis=0)
-        sideways = np.cross(stretch.velocity[stretch.airborne], thrust_axis / np.linalg.norm(thrust_axis))
+        force = stretch.mean_force_mps2
+        sideways = np.cross(stretch.velocity[stretch.airborne], force / np.linalg.norm(force))
         sideways_ticks += np.sum(np.linalg.norm(sideways, axis=1) > SIDEWAYS_MPS)
     return bool(sideways_ticks >= AMPLE_LABELS_S * RATE_HZ)
 

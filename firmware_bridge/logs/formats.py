@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
-from ...onboard.run_folder import Summary, read_summary
+from ...onboard.run_folder import read_summary
 from ...onboard.trajectory import TRAJECTORY_COLUMNS
 from ...onboard.units import IMU_COLUMNS, Array
 from .binary import BAG, binary_format
@@ -44,11 +44,14 @@ def open_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool 
         source = Source(str(path), _in_batches(binary.read(path, options)), binary.vehicle)
     else:
         source = open_folder(path, options) if path.is_dir() else open_text_log(path, options)
-    summary = read_summary(path) if is_run_folder(path) else Summary()
     # Whatever a live run accepted, its replay has to accept.
-    if not guard or (options == NO_OPTIONS and summary.live and summary.error is None):
+    if not guard or (options == NO_OPTIONS and _was_accepted_live(path)):
         return source
     return replace(source, batches=guarded(source.batches, source.name))
+
+
+def _was_accepted_live(path: Path) -> bool:
+    return is_run_folder(path) and (summary := read_summary(path)).live and summary.error is None
 
 
 def read_log(path: str | Path, options: LogOptions = NO_OPTIONS, *, guard: bool = True) -> Log:

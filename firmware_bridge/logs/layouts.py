@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from ...onboard import Batch, DinsioError, Source, Trajectory
-from ...onboard.run_folder import HEADERS, SUMMARY_FILE
 from ...onboard.units import Array
 from .conventions import ACCEL_UNITS, CRAZYFLIE, GYRO_UNITS, SI, TIME_UNITS, Conventions, LogOptions
 from .table import Table, name_and_unit
@@ -107,7 +106,7 @@ def trajectory_chunks(path: Path) -> Generator[Trajectory, None, None]:
     # EuRoC's truth names the unit of every column but time.
     usual = "ns" if "p_rs_r_x" in table.names else "ms" if poses.zero_is_missing else "s"
     stated = _unit(table, time, TIME_UNITS)
-    is_trusted = stated is not None or (path.name in HEADERS and (path.parent / SUMMARY_FILE).is_file())
+    is_trusted = stated is not None or table.is_run_file
     for rows in table.chunks([time, *poses.indices]):
         t = rows[:, 0] / TIME_UNITS[stated or usual]
         if not is_trusted and len(t) > 2 and (step_s := np.median(np.diff(t))) > MAX_POSE_STEP_S:

@@ -31,8 +31,7 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # A run's writer ends every line, so there a line without its end was torn by a power cut.
-        self._ends_every_line = path.name in (*HEADERS, TRAJECTORY_FILE) and (path.parent / SUMMARY_FILE).is_file()
+        self.is_run_file = path.name in (*HEADERS, TRAJECTORY_FILE) and (path.parent / SUMMARY_FILE).is_file()
         with self._open() as file:
             head = file.read(HEAD_CHARS).rstrip("\0")
         lines = head.split("\n")
@@ -69,7 +68,8 @@ class Table:
                 clean = self._parse_clean(whole, lines, width)
                 rows = self._parse(whole, columns, width, line_number) if clean is None else clean[:, columns]
                 line_number += lines if end else 0
-                if len(_split(last, self._separator)) >= width and not self._ends_every_line:
+                # A run's writer ends every line, so there a line without its end was torn by a power cut.
+                if len(_split(last, self._separator)) >= width and not self.is_run_file:
                     rows = np.concatenate([rows, self._parse(last, columns, width, line_number)])
                 if len(rows):
                     yield rows
