@@ -1,4 +1,4 @@
-"""Logs become a model folder: train, export, tune the filter, judge the result. Commands and benchmarks share it."""
+"""Logs become a model folder: train, export, fit the uncertainty, and judge. Commands and benchmarks share it."""
 
 import logging
 import tempfile
@@ -19,14 +19,14 @@ from ..training.holdout import split
 from ..training.recipe import Recipe, train
 from ..training.stretches import Stretch, aligned_reference, has_ample_labels, stretches_of
 from .trust import Assessment, assess, describe
-from .tuning import MAX_TRIALS, tune_filter
+from .uncertainty import widened_to_fit
 
 MODEL_FILE, CHECKPOINT_FILE, REPORT_FILE = "model.onnx", "model.safetensors", "report.txt"
 RESUME_FILE = "resume.safetensors"
 MAX_FLIGHT_H = 100
 MIN_FLIGHT_S = 15.0
 LEAD_IN_S = 2.0  # of rest, before a replayed take-off
-REPLAYED_S = 500.0  # of flight, for tuning and for judging
+REPLAYED_S = 500.0  # of flight, for judging
 
 OnProgress = Callable[[str, int, int], None]  # the stage, work done, work planned
 
@@ -64,23 +64,16 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
             raise DinsioError(f"the --val logs hold no {'usable' if base is None else 'labelled'} flight to judge on")
         training, validation = (stretches, given) if given else split(stretches)
         out.mkdir(parents=True, exist_ok=True)
-        recipe = Recipe(vehicle, job.seed, job.steps, base, job.base in BUNDLED)
+        recipe = Recipe(vehicle, job.seed, job.steps, base, _is_bundled(base))
         checkpoint = train(
             training, validation, recipe, out / RESUME_FILE, device, lambda *steps: on_progress("Training", *steps)
         )
         if rank() != 0:
             return None
 
-    held_out = _replays(job, validation, from_takeoff=True)
-    if has_ample_labels(labelled := [stretch for stretch in training if stretch.is_labelled]):
-        spread_out = [labelled[index] for index in np.random.default_rng(job.seed).permutation(len(labelled))]
-        whole = [replace(stretch, scored=np.ones_like(stretch.scored)) for stretch in validation if stretch.is_labelled]
-        # Where parts of flights are held out, the filter is tuned on their other parts, so judging stays fair.
-        flights = _replays(job, spread_out if not validation[0].scored.all() else whole + spread_out)
-        trials = iter(range(1, 10**6))
-        settings = tune_filter(
-            _odometry(checkpoint, job.trim), flights, lambda: on_progress("Tuning", next(trials), MAX_TRIALS)
-        )
+    held_out = _replays(job, validation)
+    if has_ample_labels(validation):
+        settings = widened_to_fit(_odometry(checkpoint, job.trim), held_out)
         checkpoint = replace(checkpoint, info=replace(checkpoint.info, filter=settings))
 
     after = assess(_odometry(checkpoint, job.trim), held_out)
@@ -96,6 +89,11 @@ def _require_unfinished(out: Path) -> None:
     names = {path.name for path in out.glob("*") if path.suffix != ".partial"}
     if names and RESUME_FILE not in names:
         raise DinsioError(f"{out} is not empty, and nothing is overwritten: choose a new --out")
+
+
+def _is_bundled(base: Checkpoint | None) -> bool:
+    """Whether it was given by name, by path or as a copy."""
+    return base is not None and any(Checkpoint.load(name).info.training == base.info.training for name in BUNDLED)
 
 
 def _distinct(paths: Sequence[Path]) -> dict[Path, Path]:
@@ -126,7 +124,7 @@ def _read_one(job: Job, path: Path) -> Log:
     return replace(flight, name=str(path), reference=flight.reference if job.use_labels else None)
 
 
-def _replays(job: Job, stretches: list[Stretch], from_takeoff: bool = False) -> list[Log]:
+def _replays(job: Job, stretches: list[Stretch]) -> list[Log]:
     """The raw samples of the first stretches, with the aligned reference at their scored ticks."""
     count = 1 + np.searchsorted(np.cumsum([stretch.flight_s for stretch in stretches]), REPLAYED_S)
     replays = []
@@ -134,7 +132,7 @@ def _replays(job: Job, stretches: list[Stretch], from_takeoff: bool = False) -> 
         flight = _read_one(job, Path(name))
         reference = aligned_reference(flight)
         for stretch in (stretch for stretch in stretches[:count] if stretch.name == name):
-            start_s = _last_rest_s(flight, stretch.t[0]) if from_takeoff and stretch.airborne[0] else stretch.t[0]
+            start_s = _last_rest_s(flight, stretch.t[0]) if stretch.airborne[0] else stretch.t[0]
             imu = flight.imu[(flight.imu[:, 0] >= start_s - 0.03) & (flight.imu[:, 0] <= stretch.t[-1])]
             truth = None
             if reference is not None and stretch.is_labelled:

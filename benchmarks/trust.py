@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from ..firmware_bridge.logs import Log
 from ..firmware_bridge.simulator import Airframe
 from ..onboard import Odometry, Status, Trajectory
+from ..onboard.kernel.observer import drag_per_s
 from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import Array
 from . import cruise
@@ -59,7 +60,8 @@ def simulated_airframe(info: ModelInfo) -> Airframe:
         warnings.simplefilter("ignore")  # in gimbal lock the angles are not unique, but any of them will do
         roll, pitch, yaw = Rotation.from_matrix(info.mounting).as_euler("xyz", degrees=True)
     noise = max(1.0, info.filter.rotor_vibration_mps2 / FilterSettings.rotor_vibration_mps2)
-    return Airframe(drag_per_s=info.drag_per_s, mounting_deg=(roll, pitch, yaw), noise=noise)
+    level_per_s = float(drag_per_s(info.drag_law, 1.0, np.mean(cruise.SPEEDS_MPS), 0.0))  # its drag is linear
+    return Airframe(drag_per_s=level_per_s, mounting_deg=(roll, pitch, yaw), noise=noise)
 
 
 def describe(info: ModelInfo, after: Assessment, before: Assessment | None, export_difference_mps: float) -> str:

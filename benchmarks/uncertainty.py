@@ -1,12 +1,19 @@
 """Errors measured in the standard deviations that the estimator reported."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
-from ..onboard import Trajectory
+from ..firmware_bridge.logs import Log
+from ..onboard import DinsioError, Odometry, Status, Trajectory
+from ..onboard.settings import FilterSettings
 from ..onboard.units import Array
 from .metrics import Comparison, compare
 
 INTERVAL_SIGMAS = 1.96  # the 95% interval
+FITTED_PERCENT, FITTED_SIGMAS = 90, 1.645  # further out, one crash would decide
+NEW_TRACK_MARGIN = 1.2  # errors on new tracks are about this much wider than on those that the network knows
 
 
 def velocity_errors_in_sigmas(rows: Array, reference: Trajectory) -> Array:
@@ -26,6 +33,31 @@ def position_errors_in_sigmas(rows: Array, reference: Trajectory) -> Array:
     result = compare(Trajectory.from_rows(rows), reference, "origin-yaw")
     error_m = np.linalg.norm(result.position - result.reference.position, axis=1)
     return error_m / np.linalg.norm(_at(result, rows, slice(11, 14)), axis=1)
+
+
+def widened_to_fit(odometry: Odometry, logs: list[Log]) -> FilterSettings:
+    """The model's settings, with its reported deviations widened to cover its errors on held-out flights.
+
+    They are never narrowed: such flights are flown like the training ones, and the next may not be.
+    """
+    settings, sigmas, position_sigmas = odometry.model.info.filter, [], []
+    for log in logs:
+        if log.reference is None:
+            continue
+        rows = odometry.reset().step_many(log.imu)
+        flying = rows[:, -1].astype(int) & Status.REST == 0
+        with suppress(DinsioError):  # the estimator saw no flight where this log has labels
+            sigmas.append(velocity_errors_in_sigmas(rows[flying], log.reference))
+            position_sigmas.append(position_errors_in_sigmas(rows[flying.argmax() :], log.reference))
+    if not position_sigmas:
+        return settings
+    factor = NEW_TRACK_MARGIN * float(np.percentile(np.abs(np.concatenate(sigmas)), FITTED_PERCENT)) / FITTED_SIGMAS
+    position_factor = NEW_TRACK_MARGIN * float(np.percentile(np.concatenate(position_sigmas), 68))
+    return replace(
+        settings,
+        velocity_std_scale=settings.velocity_std_scale * max(factor, 1.0),
+        position_std_scale=settings.position_std_scale * max(position_factor, 1.0),
+    )
 
 
 def _at(result: Comparison, rows: Array, columns: slice) -> Array:

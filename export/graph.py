@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from ..onboard.kernel.observer import FEATURES
 from ..onboard.model import METADATA_KEY
 from ..training.checkpoint import Checkpoint
 from ..training.network import OUTPUT_ROWS, Block
@@ -15,7 +16,7 @@ OPSET, IR_VERSION = 17, 8  # well inside what onnxruntime 1.23.2 loads
 
 
 def streaming_graph(checkpoint: Checkpoint) -> onnx.ModelProto:
-    """`imu` and each block's `past` inputs give `velocity` and each block's `present` input, for the caller to keep."""
+    """`features` and each block's `past` inputs give `velocity`, and its `present` input for the caller to keep."""
     network, shape = checkpoint.network, checkpoint.network.shape
     nodes, weights = [], []
 
@@ -35,19 +36,20 @@ def streaming_graph(checkpoint: Checkpoint) -> onnx.ModelProto:
     pasts, presents = [f"past{index}" for index in range(len(blocks))], []
     nodes.append(helper.make_node("Split", ["past"], pasts, axis=0))
     stem = network.stem.weight / network.scale
-    now = linear("imu", stem, network.stem.bias - stem @ network.mean, "stem")
+    now = linear("features", stem, network.stem.bias - stem @ network.mean, "stem")
     for index, (block, past) in enumerate(zip(blocks, pasts, strict=True)):
         presents.append(now)
         taps = node("Concat", [now, past], f"taps{index}", axis=1)
         hidden = node("Relu", [linear(taps, block.expand.weight, block.expand.bias, f"expand{index}")], f"relu{index}")
         now = linear(hidden, block.project.weight, now, f"block{index}")
-    linear(now, network.head.weight[OUTPUT_ROWS], network.head.bias[OUTPUT_ROWS], "velocity")
+    guess = linear("features", network.shortcut, network.head.bias[OUTPUT_ROWS], "guess")
+    linear(now, network.head.weight[OUTPUT_ROWS], guess, "velocity")
     node("Concat", presents, "present", axis=0)
 
     def ports(**shapes: list[int]) -> list[onnx.ValueInfoProto]:
         return [helper.make_tensor_value_info(name, TensorProto.FLOAT, size) for name, size in shapes.items()]
 
-    inputs = ports(imu=[1, 6], past=[len(blocks), (shape.kernel - 1) * shape.width])
+    inputs = ports(features=[1, FEATURES], past=[len(blocks), (shape.kernel - 1) * shape.width])
     outputs = ports(velocity=[1, 6], present=[len(blocks), shape.width])
     model = helper.make_model(
         helper.make_graph(nodes, "dinsio", inputs, outputs, weights),

@@ -8,6 +8,7 @@ import torch
 
 from ..firmware_bridge.simulator import Plan, simulate
 from ..onboard import DinsioError
+from ..onboard.features import features_of
 from ..onboard.kernel.step import roll
 from ..onboard.model import Model
 from ..onboard.ticks import ticks_of
@@ -32,12 +33,12 @@ def export(checkpoint: Checkpoint, path: Path) -> float:
 
 def _largest_difference_mps(checkpoint: Checkpoint, model: Model) -> float:
     imu = ticks_of(simulate(Plan("wander", speed_mps=1.5, turn_deg=90)).imu, model.info.rate_hz)[:, 1:]
-    streamed = np.empty((len(imu), 6))
-    for tick, readings in enumerate(imu):
-        model.imu[0] = readings
+    features, streamed = features_of(imu[None], model.info), np.empty((len(imu), 6))
+    for tick in range(len(imu)):
+        model.features[0] = features[0, tick]
         model.run()
         streamed[tick] = model.velocity[0]
         roll(tick, model.lags, model.present, model.history, model.past)
     with torch.no_grad():
-        whole = checkpoint.network(torch.tensor(imu[None], dtype=torch.float32))[0].numpy()
+        whole = checkpoint.network(torch.from_numpy(features))[0].numpy()
     return float(np.abs(streamed - whole).max())

@@ -9,6 +9,7 @@ import onnxruntime
 
 from .bundled import model_path
 from .errors import DinsioError
+from .kernel.observer import FEATURES
 from .kernel.trim import MAX_KNOWN_OFFSETS
 from .settings import ModelInfo
 
@@ -17,10 +18,11 @@ METADATA_KEY = "dinsio"
 MAX_MODEL_BYTES = 100_000_000
 MAX_LAG_TICKS = 100_000
 RATE_RANGE_HZ = (10, 1000)
+MIN_DRAG_PER_S = 0.01
 
 
 class Model:
-    """`run()` reads `imu` and `past`, and writes `velocity` and `present`. The caller keeps `history`."""
+    """`run()` reads `features` and `past`, and writes `velocity` and `present`. The caller keeps `history`."""
 
     def __init__(self, model: str | Path, provider: str = "cpu") -> None:
         self.path = model_path(model)
@@ -28,17 +30,22 @@ class Model:
         description = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
         self.info = ModelInfo.from_json(description, str(self.path))
         # The compiled step checks neither its indices nor its numbers, so they are checked here.
-        if not _is_sound(self.info):
+        if not is_sound(self.info):
             raise DinsioError(f"{self.path} is damaged: its description holds impossible values")
 
         shapes = {port.name: port.shape for port in (*self._session.get_inputs(), *self._session.get_outputs())}
         self.lags = np.array(self.info.lags, np.int64, ndmin=2)
         blocks, taps = self.lags.shape
         width = (shapes.get("present") or [0])[-1]
-        expected = {"imu": [1, 6], "past": [blocks, taps * width], "velocity": [1, 6], "present": [blocks, width]}
+        expected = {
+            "features": [1, FEATURES],
+            "past": [blocks, taps * width],
+            "velocity": [1, 6],
+            "present": [blocks, width],
+        }
         if shapes != expected:
             raise DinsioError(f"{self.path} is damaged: its graph does not match its description")
-        self.imu, self.past, self.velocity, self.present = buffers = [
+        self.features, self.past, self.velocity, self.present = buffers = [
             np.zeros(shape, np.float32) for shape in expected.values()
         ]
         self.history = np.zeros((blocks, self.lags.max(), width), np.float32)
@@ -63,7 +70,7 @@ class Model:
         self._run_bound()
 
 
-def _is_sound(info: ModelInfo) -> bool:
+def is_sound(info: ModelInfo) -> bool:
     try:
         lags, mounting = np.array(info.lags), np.array(info.mounting)
         offsets = np.array([info.takeoff_bias_mps, *info.known_offsets_mps])
@@ -74,8 +81,9 @@ def _is_sound(info: ModelInfo) -> bool:
             and RATE_RANGE_HZ[0] <= info.rate_hz <= RATE_RANGE_HZ[1]
             and np.allclose(mounting @ mounting.T, np.eye(3), atol=1e-3)
             and len(info.known_offsets_mps) <= MAX_KNOWN_OFFSETS
-            and np.isfinite([info.drag_per_s, *info.gyro_bias_radps, *offsets.flat, *settings]).all()
-            and info.drag_per_s > 0
+            and np.isfinite([info.drag_per_s, *info.drag_law, *info.gyro_bias_radps, *offsets.flat, *settings]).all()
+            and len(info.drag_law) == 4
+            and min(info.drag_per_s, info.drag_law[0]) > MIN_DRAG_PER_S
         )
     except (TypeError, ValueError):
         return False

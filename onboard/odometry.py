@@ -39,7 +39,14 @@ class Odometry:
             raise DinsioError(f"the room must be a positive number of metres, not {room_m}")
         self.settings: dict[str, Any] = {"trim": trim, "room_m": room_m}
         self.model = network = Model(model, provider)
-        self._buffers = (network.imu, network.past, network.velocity, network.present, network.history, network.lags)
+        self._buffers = (
+            network.features,
+            network.past,
+            network.velocity,
+            network.present,
+            network.history,
+            network.lags,
+        )
         self._state = np.zeros(1, STATE)
         self._sample = np.zeros((1, len(IMU_COLUMNS)))
         self._accel, self._gyro = self._sample[0, 1:4], self._sample[0, 4:7]
@@ -92,6 +99,7 @@ class Odometry:
         state[:] = np.zeros(1, STATE)
         state["settings"] = astuple(filter_settings or info.filter)
         state["mounting"] = info.mounting
+        state["drag_law"] = info.drag_law
         state["rest_gyro_bias"] = info.gyro_bias_radps
         state["intake"]["tick_s"] = 1 / info.rate_hz
         state["trim"]["mode"] = TRIM_MODES[trim]

@@ -8,32 +8,37 @@ from typing import Any
 
 from .errors import DinsioError
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class FilterSettings:
     """Noise is a standard deviation; a `walk` is how far it grows in one second."""
 
-    velocity_walk_mps: float = 0.03
-    velocity_walk_per_jolt: float = 0.03  # per m/s² of sudden change, which sampling catches badly
-    attitude_walk_rad: float = 0.003
-    attitude_walk_per_rate: float = 0.03  # per rad/s of rotation: scale error and stamp jitter
-    blind_accel_walk: float = 3.0  # m/s per second without a fresh sample
-    blind_gyro_walk: float = 2.0  # rad, likewise
+    velocity_walk_mps: float = 0.05
+    velocity_walk_per_jolt: float = 0.01  # per m/s² of sudden change, which sampling catches badly
+    attitude_walk_rad: float = 0.0012
+    attitude_walk_per_rate: float = 0.007  # per rad/s of rotation: scale error and stamp jitter
+    blind_accel_walk: float = 7.0  # m/s per second without a fresh sample
+    blind_gyro_walk: float = 7.0  # rad, likewise
     gyro_bias_std_radps: float = 0.002
     gyro_bias_walk_radps: float = 0.0001
-    accel_bias_std_mps2: float = 0.05
-    resting_bias_std_mps2: float = 0.05  # the part that is there at rest, and so passes for tilt
+    accel_bias_std_mps2: float = 0.025
+    resting_bias_std_mps2: float = 0.08  # lateral, and there at rest, so it passes for tilt
+    shaken_bias_std_mps2: float = 0.1  # lateral, and only there while the rotors turn
     accel_bias_walk_mps2: float = 0.003
 
     # The network's error is a slow part plus a white part, both in units of the deviation that it reports.
     lateral_slow_error: float = 1.0
-    lateral_white_error: float = 1.0
-    lateral_error_time_s: float = 1.0
-    vertical_slow_error: float = 1.0
-    vertical_white_error: float = 1.0
-    vertical_error_time_s: float = 1.0
+    lateral_white_error: float = 2.0
+    lateral_error_time_s: float = 0.55
+    vertical_slow_error: float = 1.2
+    vertical_white_error: float = 2.0
+    vertical_error_time_s: float = 0.4
+
+    # A steady climb cannot be sensed, so one that the network keeps reporting is its own bias.
+    climb_bias_std_mps: float = 0.03
+    height_walk_m: float = 0.4
 
     # The in-flight accelerometer offset, as the false velocity that it causes.
     offset_std_mps: float = 0.25
@@ -52,7 +57,8 @@ class ModelInfo:
     rate_hz: float
     # Rows: two rotor-plane axes and the thrust axis, in IMU coordinates. The network works in that frame.
     mounting: list[list[float]]
-    drag_per_s: float
+    drag_per_s: float  # on average
+    drag_law: list[float]  # in hover, and its growth for each m/s of speed, of climb and of descent
     gyro_bias_radps: list[float]  # used until the vehicle has been seen at rest
     # The offsets that repeated in the training flights, and what a take-off adds to them on average.
     known_offsets_mps: list[list[float]] = field(default_factory=list)
@@ -71,7 +77,8 @@ class ModelInfo:
             fields = json.loads(text)
             version = fields.pop("format_version")
             if version != MODEL_FORMAT_VERSION:
-                raise DinsioError(f"{name} has format version {version}, which this dinsio cannot read: upgrade it")
+                remedy = "upgrade it" if version > MODEL_FORMAT_VERSION else "train the model again"
+                raise DinsioError(f"{name} has format version {version}, which this dinsio cannot read: {remedy}")
             return cls(**{**fields, "filter": FilterSettings(**fields["filter"])})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DinsioError(f"{name} is not a dinsio model: its description is missing or damaged") from error

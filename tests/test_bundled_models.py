@@ -73,7 +73,8 @@ BROKEN = {
     "text": (b"t,ax,ay,az\n", "not an ONNX model"),
     "cut short": (CONTENT[: len(CONTENT) // 2], "not an ONNX model"),
     "foreign": (CONTENT.replace(b"dinsio", b"others"), "not a dinsio model"),
-    "future": (described(format_version=2), "format version 2"),
+    "future": (described(format_version=3), "format version 3.*upgrade"),
+    "past": (described(format_version=1), "format version 1.*train the model again"),
     "unknown field": (described(colour="red"), "description is missing or damaged"),
     "no lags": (described(lags=[]), "damaged"),
     "ragged lags": (described(lags=[[1, 2], [3]]), "damaged"),
@@ -82,6 +83,8 @@ BROKEN = {
     "endless rate": (described(rate_hz=1e12), "damaged"),
     "flat mounting": (described(mounting=[[0, 0, 0]] * 3), "damaged"),
     "text for drag": (described(drag_per_s="0.4"), "damaged"),
+    "short drag law": (described(drag_law=[0.4]), "damaged"),
+    "no hover drag": (described(drag_law=[0, 0, 0, 0]), "damaged"),
     "too many offsets": (described(known_offsets_mps=[[0, 0]] * 65), "damaged"),
     "NaN in the filter": (described(filter={"velocity_walk_mps": float("nan")}), "damaged"),
 }

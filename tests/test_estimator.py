@@ -149,6 +149,42 @@ def test_each_flight_of_a_log_goes_through_the_phases():
         assert not landed[:, VELOCITY].any() and not np.ptp(landed[:, POSITION], axis=0).any()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_being_picked_up_by_hand_is_no_takeoff(seed):
+    t, random = np.arange(450) / 100, np.random.default_rng(seed)
+    held_s = (t - 3).clip(0)
+    tilt = Rotation.from_rotvec(np.outer(0.06 * np.sin(7 * held_s), [np.cos(seed), np.sin(seed), 0]))
+    force = tilt.inv().apply(np.outer(9.81 + np.sin(4 * held_s), [0, 0, 1]))
+    readings = np.column_stack([force, np.gradient(tilt.as_rotvec(), t, axis=0)])
+    tremor = np.outer(np.where(held_s > 0, 10, 1), [0.01] * 3 + [0.001] * 3)
+    assert phases_of(estimate(np.column_stack([t, readings + random.normal(0, tremor)]))) == [Status.REST]
+
+
+def test_a_soft_touchdown_is_noticed_while_the_rotors_still_shake():
+    flight = simulate(Plan("hover", 3, rest_s=3), rate_hz=100)
+    imu, touchdown_s = flight.imu.copy(), flight.timelines[0].touchdown_s
+    landed = imu[:, 0] > touchdown_s - 0.2
+    imu[landed, 1:] = np.random.default_rng(0).normal(
+        [0, 0, 9.81, 0, 0, 0], [0.05] * 3 + [0.003] * 3, (landed.sum(), 6)
+    )
+    imu[np.flatnonzero(landed)[4:6], 3] += 1.2
+    rows = estimate(imu)
+    assert not has(rows, Status.LANDING).any() and has(between(rows, touchdown_s + 0.8), Status.REST).all()
+
+
+def test_a_climb_that_the_network_keeps_reporting_is_taken_for_its_bias():
+    flight, odometry = simulate(Plan("hover", 600), rate_hz=100), Odometry()
+    run = odometry.model.run
+
+    def biased():
+        run()
+        odometry.model.velocity[0, 2] += 0.05
+
+    odometry.model.run = biased
+    heights_m = between(odometry.step_many(flight.imu), 20, 600)[:, 3]
+    assert abs(heights_m[-1] - heights_m[0]) < 0.05 * 580 / 3
+
+
 def test_the_estimate_is_in_the_world_frame_and_the_body_velocity_is_not():
     flight = simulate(Plan("cruise", 20, 1.0, course_deg=90, turn_deg=170), seed=2)
     turns = Rotation.from_quat(flight.truth.quaternion)

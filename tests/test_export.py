@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from dinsio.onboard import DinsioError, Odometry
 from dinsio.onboard.bundled import BUNDLED, model_path
+from dinsio.onboard.kernel.observer import FEATURES
 
 pytest.importorskip("torch")
 import onnx
@@ -36,7 +37,7 @@ def test_each_bundled_model_is_its_checkpoint_exported(name, tmp_path):
 
 
 def test_the_network_reads_only_the_past():
-    network, imu = Checkpoint.load("crazyflie").network, torch.randn(1, 400, 6, generator=torch.manual_seed(0))
+    network, imu = Checkpoint.load("crazyflie").network, torch.randn(1, 400, FEATURES, generator=torch.manual_seed(0))
     changed = imu.clone()
     changed[:, 300:] += 1
     assert torch.equal(network(imu)[:, :300], network(changed)[:, :300])
@@ -61,7 +62,8 @@ def test_adapters_are_merged_so_the_graph_does_not_grow(tmp_path):
     assert export(Checkpoint.load(tmp_path), tmp_path / "model.onnx") <= 1e-4
     assert onnx.load(tmp_path / "model.onnx").graph.node == onnx.load(model_path("crazyflie")).graph.node
     merged, plain = weights(tmp_path / "model.onnx"), weights(model_path("crazyflie"))
-    assert not any(np.allclose(merged[key], plain[key]) for key in plain if key.endswith(".weight"))
+    unchanged = [key for key in plain if key.endswith(".weight") and np.allclose(merged[key], plain[key])]
+    assert unchanged == ["guess.weight"]
 
 
 @pytest.mark.parametrize("error_mps", [3e-4, np.nan])

@@ -17,7 +17,7 @@ import torch
 from dinsio.benchmarks import cruise, model_building
 from dinsio.benchmarks.model_building import Job, build_model
 from dinsio.training import fit
-from dinsio.training.airframe import describe_airframe, flights_in, offset_mps2
+from dinsio.training.airframe import describe_airframe, drag_mps2, flights_in, offset_mps2
 from dinsio.training.checkpoint import Checkpoint
 from dinsio.training.holdout import split
 from dinsio.training.stretches import stretches_of
@@ -38,9 +38,8 @@ build_model(Job(logs, steps=12), out, lambda *now: now == ("Training", 7, 12) an
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """These tests are about which weights come out. test_own_drone.py runs the tuning and the cruise check."""
+    """These tests are about which weights come out. test_own_drone.py runs the cruise check."""
     monkeypatch.setattr(fit, "CHECK_STEPS", 5)
-    monkeypatch.setattr(model_building, "tune_filter", lambda odometry, *_: odometry.model.info.filter)
     monkeypatch.setattr(cruise, "simulated_responses", lambda *_: np.ones((2, 4)))
 
 
@@ -125,7 +124,7 @@ def test_a_part_cut_from_a_long_flight_is_judged_with_its_takeoff(plain, tmp_pat
 
 def test_calibration_leaves_the_backbone_frozen(tmp_path):
     built(tmp_path / "base", [save(FLIGHTS[0], tmp_path / "plain.csv")], steps=1)
-    logs = [save(FLIGHTS[1], tmp_path / "mocap.csv", labelled=True)]
+    logs = [save(simulate(PLAN, Airframe(drag_per_s=0.6), rate_hz=100), tmp_path / "mocap.csv", labelled=True)]
     report = built(tmp_path / "out", logs, steps=25, base=tmp_path / "base")["report.txt"]
     assert b"Before" in report and b"did not help" not in report
     base, calibrated = (Checkpoint.load(tmp_path / name) for name in ("base", "out"))
@@ -162,6 +161,26 @@ def test_drag_is_found_when_the_accelerometer_is_turned_by_a_late_attitude():
     assert describe_airframe(stretches(flight), "mine")[0].drag_per_s == pytest.approx(0.4, rel=0.05)
 
 
+def test_the_growth_of_drag_is_found_and_a_crash_is_left_out_of_the_offset():
+    law, plan = [0.35, 0.05, 0.0, 0.12], Plan("wander", 120, speed_mps=1.5, radius_m=1.5, height_m=3)
+    flight = simulate(plan, rate_hz=100)
+    velocity = Rotation.from_quat(flight.truth.quaternion).inv().apply(flight.truth.velocity)
+    flight.imu[:, 1:3] += 0.39 * velocity[:, :2] + drag_mps2(law, flight.imu[:, 3:4] / 9.81, velocity)
+    assert describe_airframe(stretches(flight), "mine")[0].drag_law == pytest.approx(law, abs=0.04)
+
+    (stretch,) = stretches(flight)
+    (airborne,) = flights_in(stretch)
+    stretch.imu[airborne][-200:, 0] += 3
+    assert offset_mps2(stretch, airborne, law) == pytest.approx(Airframe().offset_mps2[:2], abs=0.01)
+
+
+def test_neither_a_biased_velocity_nor_a_jump_in_position_reaches_the_labels():
+    truth = FLIGHTS[0].truth
+    biased = replace(FLIGHTS[0], truth=replace(truth, velocity=truth.velocity + np.array([0, 0.03, 0.05])))
+    biased = replace(biased, truth=replace(biased.truth, position=truth.position + (truth.t[:, None] > 12)))
+    assert np.nanmax(np.abs(stretches(biased)[0].velocity - stretches(FLIGHTS[0])[0].velocity)) < 0.005
+
+
 def test_a_labelled_hover_neither_sets_the_drag_nor_judges():
     mixed = stretches(simulate(Plan("hover"), rate_hz=100), name="hover") + stretches(FLIGHTS[0], labelled=False)
     assert describe_airframe(mixed, "mine")[0].drag_per_s == pytest.approx(0.39, rel=0.15)
@@ -172,13 +191,16 @@ def test_trim_start_gives_a_one_way_flight_its_offset_without_labels():
     flight = simulate(Plan("cruise", speed_mps=1.0), rate_hz=100)
     log = Log("one way", flight.imu[flight.imu[:, 0] >= flight.timelines[0].liftoff_s])
     (stretch,) = stretches_of(log, begins_at_liftoff=True)
-    assert offset_mps2(stretch, flights_in(stretch)[0], 0.39) == pytest.approx(Airframe().offset_mps2[:2], abs=0.02)
+    assert offset_mps2(stretch, flights_in(stretch)[0], [0.39, 0, 0, 0]) == pytest.approx(
+        Airframe().offset_mps2[:2], abs=0.02
+    )
 
 
-def test_a_bundled_base_lends_no_offsets_to_another_vehicle(labelled, tmp_path, monkeypatch):
+@pytest.mark.parametrize("base", ["crazyflie", model_path("crazyflie")], ids=["name", "path"])
+def test_a_bundled_base_lends_no_offsets_to_another_vehicle(base, labelled, tmp_path, monkeypatch):
     monkeypatch.setattr("dinsio.training.known_offsets._repeats", lambda *_: True)
     monkeypatch.setattr(model_building.Assessment, "improves_on", lambda *_: True)
-    built(tmp_path / "out", labelled[:1], steps=1, base="crazyflie")
+    built(tmp_path / "out", labelled[:1], steps=1, base=base)
     assert Checkpoint.load(tmp_path / "out").info.known_offsets_mps == []
 
 

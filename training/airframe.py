@@ -1,5 +1,7 @@
 """What flights say about the airframe: its thrust axis, rotor drag, vibration and a flight's offset."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
@@ -7,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ..firmware_bridge.health import spans
 from ..onboard import DinsioError
+from ..onboard.kernel.observer import drag_per_s
 from ..onboard.kernel.phases import TAKEOFF_S
 from ..onboard.kernel.trim import SETTLE_S
 from ..onboard.settings import FilterSettings, ModelInfo
@@ -21,6 +24,8 @@ SMOOTHING_S = 0.1
 DRAG_WINDOW_S = 3.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
+OUTLIER_MISSES = 6.0  # times the usual one
+LAW_RIDGE = 30.0  # in ticks of unit terms: until flights show that drag grows, it is taken not to
 TAKEOFF = slice(round(SETTLE_S * RATE_HZ), round(TAKEOFF_S * RATE_HZ))
 
 
@@ -29,8 +34,11 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     mounting = _mounting(stretches)
     level = [stretch.turned(mounting) for stretch in stretches]
     labelled = [stretch for stretch in level if stretch.is_labelled] if has_ample_labels(level) else []
-    drag_per_s, correlation = _fit_line([_against_labels(s) for s in labelled] or [_against_gyro(s) for s in level])
-    if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < drag_per_s < DRAG_RANGE_PER_S[1]):
+    pairs = [_against_labels(stretch) for stretch in labelled] or [_against_gyro(stretch) for stretch in level]
+    terms, force = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    shared, spread = float(terms[:, 0] @ force), np.linalg.norm(terms[:, 0]) + 1e-9
+    mean_drag_per_s, correlation = shared / spread**2, shared / spread / (np.linalg.norm(force) + 1e-9)
+    if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < mean_drag_per_s < DRAG_RANGE_PER_S[1]):
         raise DinsioError(
             f"these flights show no rotor drag (correlation {correlation:.2f}), which is what the network learns: "
             "fly sideways at changing speeds, and run `dinsio check` on the logs"
@@ -39,8 +47,15 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     gyro_bias = np.median(biases or [np.zeros(3)], axis=0)
     gentlest_mps2 = np.percentile([vibration_mps2(stretch.imu[stretch.airborne]) for stretch in stretches], 10)
     settings = FilterSettings(rotor_vibration_mps2=float(0.6 * gentlest_mps2))
-    info = ModelInfo(vehicle, RATE_HZ, mounting.tolist(), drag_per_s, gyro_bias.tolist(), filter=settings)
-    return info, correlation
+    law = _fit_law(terms, force, mean_drag_per_s)
+    info = ModelInfo(vehicle, RATE_HZ, mounting.tolist(), mean_drag_per_s, law, gyro_bias.tolist(), filter=settings)
+    return info, float(correlation)
+
+
+def drag_mps2(law: Sequence[float], thrust_g: Array, velocity: Array) -> Array:
+    """(..., 2) from (..., 1) and (..., 3), in the rotor frame."""
+    lateral = velocity[..., :2]
+    return -drag_per_s(law, thrust_g, np.hypot(lateral[..., :1], lateral[..., 1:]), velocity[..., 2:]) * lateral
 
 
 def thrust(imu: Array) -> Array:
@@ -48,14 +63,22 @@ def thrust(imu: Array) -> Array:
     return np.clip(_smooth(imu[:, 2:3]) / GRAVITY_MPS2, 0.1, 4.0)
 
 
-def offset_mps2(stretch: Stretch, flight: slice, drag_per_s: float) -> Array:
+def offset_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:
     """The lateral specific force, at a thrust of 1 g, that is not drag."""
-    force, velocity, load = stretch.imu[flight, :2], stretch.velocity[flight, :2], thrust(stretch.imu[flight])
-    known = np.isfinite(velocity).all(axis=1)
-    if known.any():
-        return (force + drag_per_s * np.sqrt(load) * velocity)[known].mean(axis=0) / load[known].mean()
+    if len(offsets := labelled_offsets_mps2(stretch, flight, law)):
+        return offsets.mean(axis=0)
     # Without labels, a take-off is taken as vertical; failing that, the flight as going nowhere.
-    return force[TAKEOFF if took_off(stretch, flight) else slice(None)].mean(axis=0)
+    return stretch.imu[flight, :2][TAKEOFF if took_off(stretch, flight) else slice(None)].mean(axis=0)
+
+
+def labelled_offsets_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:
+    """The offset that each labelled tick shows, but for those in which the ground or a crash pushes."""
+    velocity, load = stretch.velocity[flight], thrust(stretch.imu[flight])
+    if not (known := np.isfinite(velocity).all(axis=1)).any():
+        return np.empty((0, 2))
+    offsets = _smooth((stretch.imu[flight, :2] - drag_mps2(law, load, velocity))[known]) / load[known].mean()
+    miss = np.linalg.norm(offsets - np.median(offsets, axis=0), axis=1)
+    return offsets[miss <= OUTLIER_MISSES * np.median(miss)]
 
 
 def flights_in(stretch: Stretch) -> list[slice]:
@@ -89,17 +112,18 @@ def _smooth(values: Array) -> Array:
 
 
 def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
-    """Velocity and lateral force, less what turning explains: a lever arm, or a stamp that is a little late."""
+    """The drag law's terms and lateral force, less what turning explains: a lever arm, or a stamp that is late."""
     known = stretch.airborne & np.isfinite(stretch.velocity).all(axis=1)
     load, rate = thrust(stretch.imu), _smooth(stretch.imu[:, 3:5])
     turning = np.column_stack([load * rate, np.gradient(rate, axis=0), np.ones_like(load)])[known]
-    both = _smooth(np.column_stack([np.sqrt(load) * stretch.velocity[:, :2], stretch.imu[:, :2]])[known])
-    both -= turning @ np.linalg.lstsq(turning, both, rcond=None)[0]
-    return both[:, :2], both[:, 2:]
+    columns = [drag_mps2(unit, load, stretch.velocity) for unit in np.eye(4).tolist()] + [stretch.imu[:, :2]]
+    both = _smooth(np.stack(columns, axis=-1)[known]).reshape(known.sum(), -1)
+    both = (both - turning @ np.linalg.lstsq(turning, both, rcond=None)[0]).reshape(-1, len(columns))
+    return both[:, :-1], both[:, -1]
 
 
 def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:
-    """The parts of velocity and of lateral force that a short window of strapdown integration can see."""
+    """Likewise for the first term alone, as far as a short window of strapdown integration can see it."""
     attitude = Rotation.from_quat(offline_attitude(stretch.imu, 1 / RATE_HZ, 4 * DRAG_WINDOW_S)).as_matrix()
     size = round(DRAG_WINDOW_S * RATE_HZ)
     windows = np.arange(0, len(stretch.t) - size + 1, size // 2)[:, None] + np.arange(size)
@@ -110,12 +134,10 @@ def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:
     still, moving = (
         consistency(v, turn, force, torch.ones(windows.shape), 1 / RATE_HZ)[0] for v in (0 * force, lateral)
     )
-    return -still[..., :2].reshape(-1, 2).numpy(), (moving - still)[..., :2].reshape(-1, 2).numpy()
+    return np.outer(still[..., :2].numpy(), np.eye(4)[0]), (moving - still)[..., :2].numpy().ravel()
 
 
-def _fit_line(pairs: list[tuple[Array, Array]]) -> tuple[float, float]:
-    """Force = -drag * velocity. Nearly all the scatter is the force's, so this is plain least squares."""
-    velocity, force = (np.concatenate(side).ravel() for side in zip(*pairs, strict=True))
-    spread_velocity, spread_force = np.linalg.norm(velocity) + 1e-9, np.linalg.norm(force) + 1e-9
-    correlation = float(-velocity @ force / spread_velocity / spread_force)
-    return float(spread_force / spread_velocity) * correlation, correlation
+def _fit_law(terms: Array, force: Array, mean_drag_per_s: float) -> list[float]:
+    plain = np.array([mean_drag_per_s, 0, 0, 0])
+    law = plain + np.linalg.solve(terms.T @ terms + LAW_RIDGE * np.eye(4), terms.T @ (force - terms @ plain))
+    return (law if law[0] > mean_drag_per_s / 2 else plain).tolist()

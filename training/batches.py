@@ -8,10 +8,12 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from ..onboard.features import features_of
 from ..onboard.kernel.network import MAX_INPUT
+from ..onboard.kernel.observer import drag_per_s
 from ..onboard.settings import ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
-from .airframe import SMOOTHING_S, flights_in, offset_mps2, thrust
+from .airframe import SMOOTHING_S, drag_mps2, flights_in, offset_mps2, thrust
 from .attitude import offline_attitude
 from .blending import blend
 from .stretches import RATE_HZ, Stretch
@@ -21,17 +23,18 @@ LEVELLING_S = 1.0
 TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
 BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.75  # the less flight there is, the more of it is blended
 MIN_BLENDED_LABELS = 0.25  # of a crop's ticks
-CRUISE_STD_MPS = 0.6
+CRUISE_STD_MPS = 1.1  # at most: most crops get far less
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
 NOISE_STD = (0.03, 0.03, 0.05, 0.01, 0.01, 0.01)
-COLUMNS = {"imu": 6, "force": 3, "velocity": 3, "drag_velocity": 2, "attitude": 9, "cruise_force": 1, "flags": 3}
+INPUT_LIMITS = np.repeat(MAX_INPUT, 3)
+COLUMNS = {"imu": 6, "force": 3, "velocity": 3, "drag_velocity": 2, "attitude": 9, "flags": 3}
 
 
 @dataclass(frozen=True)
 class Batch:
-    """(crops, ticks, ...) in the rotor frame. The network sees `imu`; `restore` takes its answer back."""
+    """(crops, ticks, ...) in the rotor frame. The network sees `features`; `restore` takes its answer back."""
 
-    imu: Tensor
+    features: Tensor
     force: Tensor  # as measured
     velocity: Tensor  # labels, or NaN
     drag_velocity: Tensor  # lateral, from drag alone
@@ -50,60 +53,63 @@ class Table:
     """About 19 MB for each hour of flight."""
 
     def __init__(self, stretches: list[Stretch], info: ModelInfo, device: torch.device) -> None:
-        self.device = device
+        self.device, self.info = device, info
         self.lengths = np.array([len(stretch.t) for stretch in stretches])
         self.blended_share = min(BLENDED_FLIGHT_S / sum(stretch.flight_s for stretch in stretches), MAX_BLENDED_SHARE)
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.rows: np.ndarray = np.empty((self.lengths.sum(), sum(COLUMNS.values())), np.float32)
         for start, stretch in zip(self.starts, stretches, strict=True):
-            self.rows[start : start + len(stretch.t)] = _rows(stretch.turned(np.array(info.mounting)), info.drag_per_s)
+            self.rows[start : start + len(stretch.t)] = _rows(stretch.turned(np.array(info.mounting)), info)
 
     def draw(self, crops: int, random: np.random.Generator, may_blend: bool = True) -> Batch:
-        """Random crops, set cruising, turned, blended with one another and biased."""
+        """Random crops, blended with one another, set cruising, turned and biased."""
         stretch = random.choice(len(self.lengths), crops, p=self.lengths / self.lengths.sum())
         first = random.integers(-CROP_TICKS // 4, np.maximum(self.lengths[stretch] - CROP_TICKS // 2, 1))
         ticks = first.clip(0)[:, None] + np.arange(CROP_TICKS)
         rows = self.rows[self.starts[stretch, None] + np.minimum(ticks, self.lengths[stretch, None] - 1)]
-        imu, force, velocity, drag_velocity, attitude, cruise_force, flags = np.split(
+        imu, force, velocity, drag_velocity, attitude, flags = np.split(
             rows, np.cumsum(list(COLUMNS.values()))[:-1], axis=-1
         )
         valid = (ticks < self.lengths[stretch, None]) & (flags[..., 2] > 0)
         airborne, at_rest = valid & (flags[..., 0] > 0), valid & (flags[..., 1] > 0)
-
-        cruise, up = _cruise(cruise_force, drag_velocity, attitude[..., 6:], random)
-        turn = _turns(crops, random)
-        onto = turn.transpose(0, 2, 1)
-        accel = imu[..., :3] + cruise_force * cruise * [1, 1, 0]
-        gyro = imu[..., 3:] * np.linalg.det(turn)[:, None, None]  # a rate is a pseudovector
-        imu = np.concatenate([accel @ onto, gyro @ onto], axis=-1)
+        attitude, law = attitude.reshape(crops, -1, 3, 3), self.info.drag_law
+        up = attitude[..., 2, :].copy()
 
         if may_blend:  # only labelled crops, since the loss of the others needs the readings as they were
-            labels = np.where(airborne[..., None], velocity + cruise, np.nan)
-            new_imu, new_velocity = blend(imu, labels @ onto, up @ onto, random)
-            is_labelled = np.isfinite(new_velocity).mean(axis=(1, 2)) > MIN_BLENDED_LABELS
+            blended = blend(imu, np.where(airborne[..., None], velocity, np.nan), attitude, law, random)
+            is_labelled = np.isfinite(blended[1]).mean(axis=(1, 2)) > MIN_BLENDED_LABELS
             chosen = is_labelled & (random.random(crops) < self.blended_share)
-            imu[chosen], velocity[chosen] = new_imu[chosen], new_velocity[chosen]
-            turn[chosen], cruise[chosen] = np.eye(3), 0
+            imu[chosen], velocity[chosen], up[chosen] = (part[chosen] for part in blended)
+
+        rough = np.where(np.isnan(velocity), np.pad(drag_velocity, ((0, 0), (0, 0), (0, 1))), velocity)
+        cruise, added_force = _cruise(rough, up, imu[..., 2:3] / GRAVITY_MPS2, law, random)
+        imu[..., :2] += added_force * airborne[..., None]
+        turn = _turns(crops, random)
+        gyro = imu[..., 3:] * np.linalg.det(turn)[:, None, None]  # a rate is a pseudovector
+        imu = np.concatenate([part @ turn.transpose(0, 2, 1) for part in (imu[..., :3], gyro)], axis=-1)
 
         imu += random.standard_normal((crops, 1, 6)) * BIAS_STD
         imu += random.standard_normal(imu.shape, np.float32) * NOISE_STD * random.uniform(0, 1, (crops, 1, 1)) ** 2
-        parts = imu, force, velocity, drag_velocity, attitude.reshape(crops, -1, 3, 3), valid, airborne, at_rest
+        features = features_of(imu.clip(-INPUT_LIMITS, INPUT_LIMITS), self.info)
+        parts = features, force, velocity, drag_velocity, attitude, valid, airborne, at_rest
         return Batch(*map(self._tensor, (*parts, turn, cruise)))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.bool if values.dtype == bool else torch.float32).to(self.device)
 
 
-def _cruise(force_per_mps: Array, drag_velocity: Array, up: Array, random: np.random.Generator) -> tuple[Array, Array]:
-    """A steady level velocity for each crop, and the direction of up once the vehicle leans into it.
+def _cruise(
+    velocity: Array, up: Array, thrust_g: Array, law: list[float], random: np.random.Generator
+) -> tuple[Array, Array]:
+    """A steady level velocity for each crop, and the drag that it adds.
 
     Without it, a network learns that steady drag is never real, because the training flights stay in a room.
     """
-    lateral = random.normal(0, CRUISE_STD_MPS, (len(up), 1, 2)) * random.uniform(0, 1.5, (len(up), 1, 1))
-    lean = -force_per_mps * lateral / GRAVITY_MPS2
-    along_thrust = (lean * (drag_velocity + lateral) - up[..., :2] * lateral).sum(axis=-1, keepdims=True)
-    cruise = np.concatenate([np.broadcast_to(lateral, lean.shape), along_thrust], axis=-1)
-    return cruise, np.concatenate([up[..., :2] - lean, up[..., 2:]], axis=-1)
+    lateral = random.normal(0, CRUISE_STD_MPS, (len(up), 1, 2)) * random.random((len(up), 1, 1)) ** 3
+    lean = law[0] * lateral / GRAVITY_MPS2
+    along_thrust = (lean * (velocity[..., :2] + lateral) - up[..., :2] * lateral).sum(axis=-1, keepdims=True)
+    cruise = np.concatenate([np.broadcast_to(lateral, (*up.shape[:2], 2)), along_thrust], axis=-1)
+    return cruise, drag_mps2(law, thrust_g, velocity + cruise) - drag_mps2(law, thrust_g, velocity)
 
 
 def _turns(crops: int, random: np.random.Generator) -> Array:
@@ -114,15 +120,16 @@ def _turns(crops: int, random: np.random.Generator) -> Array:
     return turn
 
 
-def _rows(stretch: Stretch, drag_per_s: float) -> np.ndarray:
-    limits = np.repeat(MAX_INPUT, 3)
-    imu, airborne = stretch.imu.clip(-limits, limits), stretch.airborne[:, None]
+def _rows(stretch: Stretch, info: ModelInfo) -> np.ndarray:
+    imu, airborne = stretch.imu.clip(-INPUT_LIMITS, INPUT_LIMITS), stretch.airborne[:, None]
     load = thrust(imu)
     for flight in flights_in(stretch):
-        imu[flight, :2] -= load[flight] * offset_mps2(stretch, flight, drag_per_s)
-    drag = drag_per_s * np.sqrt(load)
-    drag_velocity = gaussian_filter1d(-imu[:, :2] / drag * airborne, SMOOTHING_S * RATE_HZ, axis=0)
+        imu[flight, :2] -= load[flight] * offset_mps2(stretch, flight, info.drag_law)
+    drag, drag_velocity = info.drag_per_s, np.zeros((len(imu), 2))
+    for _ in range(3):  # drag grows with the speed that it implies
+        drag_velocity = gaussian_filter1d(-imu[:, :2] / drag * airborne, SMOOTHING_S * RATE_HZ, axis=0)
+        drag = drag_per_s(info.drag_law, load, np.linalg.norm(drag_velocity, axis=1, keepdims=True), 0.0)
     attitude = offline_attitude(stretch.imu, 1 / RATE_HZ, LEVELLING_S, np.pad(drag_velocity, ((0, 0), (0, 1))))
     attitude = Rotation.from_quat(attitude).as_matrix().reshape(-1, 9)
-    columns = imu, stretch.imu[:, :3], stretch.velocity, drag_velocity, attitude, -drag * airborne
+    columns = imu, stretch.imu[:, :3], stretch.velocity, drag_velocity, attitude
     return np.column_stack([*columns, airborne, stretch.at_rest, stretch.scored])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..onboard import DinsioError
 from ..onboard.bundled import model_path
+from ..onboard.model import is_sound
 from ..onboard.settings import ModelInfo
 from .lora import add_adapters, has_adapters
 from .network import Network, Shape
@@ -46,7 +47,7 @@ class Checkpoint:
         path = model_path(Path(model).with_suffix(SUFFIX) if str(model).endswith(".onnx") else model, SUFFIX)
         tensors, description = read_tensors(path)
         try:
-            shape, info = Shape(**description["shape"]), description["model"]
+            shape, info = Shape(**description["shape"]), ModelInfo.from_json(description["model"], str(path))
             # The shape is checked first, so that a damaged one cannot ask for gigabytes.
             if shape.hidden * shape.kernel * shape.width * len(shape.dilations) > path.stat().st_size:
                 raise ValueError("the shape is larger than the file")
@@ -56,7 +57,9 @@ class Checkpoint:
             network.load_state_dict(tensors)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DinsioError(f"{path} holds no finished dinsio network") from error
-        return cls(network.eval(), ModelInfo.from_json(info, str(path)))
+        if not is_sound(replace(info, lags=shape.lags)):
+            raise DinsioError(f"{path} is damaged: its description holds impossible values")
+        return cls(network.eval(), info)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:

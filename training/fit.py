@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ..onboard import DinsioError
 from .batches import Table
 from .checkpoint import read_tensors, write_tensors
+from .lora import has_adapters
 from .losses import loss
 from .network import Network
 
@@ -25,6 +26,7 @@ CHECK_STEPS = 100
 PATIENCE_CHECKS = 10
 WARM_UP_STEPS = 50
 LEARNING_RATE = 4e-3
+ADAPTER_PACE = 2.5  # a product of two small matrices moves slowly
 WEIGHT_DECAY = 0.05
 AVERAGING = 0.99
 
@@ -85,16 +87,16 @@ def fit(
         batch = training.draw(math.ceil(CROPS / processes), np.random.default_rng([seed, progress.step, rank()]))
         progress.step += 1
         pace = min(progress.step / WARM_UP_STEPS, 1, 1.6 * (1.01 - progress.step / steps))
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace * (ADAPTER_PACE if has_adapters(network) else 1)
         optimiser.zero_grad()
-        loss(shared(batch.imu), batch)[0].backward()
+        loss(shared(batch.features), batch)[0].backward()
         torch.nn.utils.clip_grad_norm_(parameters, 0.1)
         optimiser.step()
         with torch.no_grad():
             for mean, value in zip(average.parameters(), network.parameters(), strict=True):
                 mean.lerp_(value, max(1 - AVERAGING, 9 / (progress.step + 8)))
             if progress.step % CHECK_STEPS == 0 or progress.step == steps:
-                (held_out_loss,) = _from_first_process(loss(average(held_out.imu), held_out)[1].item())
+                (held_out_loss,) = _from_first_process(loss(average(held_out.features), held_out)[1].item())
                 if held_out_loss < progress.best_loss:
                     progress.best_loss, progress.best_step = held_out_loss, progress.step
                     best.load_state_dict(average.state_dict())

@@ -1,14 +1,17 @@
 """An airframe repeats its offset until a propeller changes. Its model remembers those that training saw repeat."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
 from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS
 from ..onboard.settings import ModelInfo
 from ..onboard.units import Array
-from .airframe import TAKEOFF, flights_in, offset_mps2, took_off
+from .airframe import TAKEOFF, flights_in, labelled_offsets_mps2, took_off
 from .stretches import RATE_HZ, Stretch
 
 MIN_FLIGHT_S = 10.0
@@ -22,9 +25,15 @@ BASE_BIAS_FLIGHTS = 2  # a base model's take-off bias counts as this many flight
 def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInfo | None = None) -> ModelInfo:
     """Offsets are stored as the false velocity that they cause. `base` lends its own if these flights repeat them."""
     level = [stretch.turned(np.array(info.mounting)) for stretch in stretches]
-    known, biases = _from_labels(level, info.drag_per_s)
-    # A human pilot's take-offs are far less vertical than a position controller's.
-    settings = replace(info.filter, trim_std_mps=max(info.filter.trim_std_mps, 1.5 * np.median(np.abs(biases or 0))))
+    known, biases = _from_labels(level, info)
+    misses = biases - np.median(biases, axis=0) if len(biases) >= MIN_FLIGHTS else np.array(biases or 0)
+    # A human pilot's take-offs are far less vertical than a position controller's, and big rotors stir more air.
+    miss_mps = max(_spread(misses, 80), _wander_mps(level, info))
+    settings = replace(
+        info.filter,
+        trim_std_mps=max(info.filter.trim_std_mps, miss_mps),
+        offset_std_mps=max(info.filter.offset_std_mps, np.sqrt(np.mean(np.square(known or 0)))),
+    )
     if base is not None and _repeats(known, base):
         # Without labels the base took its take-offs as exact. What they miss by here, its offsets missed by too.
         bias = np.mean([*biases, *[np.array(base.takeoff_bias_mps)] * BASE_BIAS_FLIGHTS], axis=0)
@@ -46,16 +55,35 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
     )
 
 
-def _from_labels(stretches: list[Stretch], drag_per_s: float) -> tuple[list[Array], list[Array]]:
-    """Each labelled flight's offset, and by how much each vertical take-off missed it."""
-    known, biases = [], []
+def _labelled_flights(stretches: list[Stretch], info: ModelInfo) -> Iterator[tuple[Stretch, slice, Array]]:
+    """With the offset that each tick shows."""
     for stretch in stretches:
         for flight in flights_in(stretch):
-            velocity = stretch.velocity[flight, :2]
-            if np.isfinite(velocity[:, 0]).sum() >= MIN_FLIGHT_S * RATE_HZ:
-                known.append(-offset_mps2(stretch, flight, drag_per_s) / drag_per_s)
-                if np.linalg.norm(velocity[TAKEOFF], axis=1).mean() < VERTICAL_MPS:
-                    biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / drag_per_s - known[-1])
+            if len(offsets_mps2 := labelled_offsets_mps2(stretch, flight, info.drag_law)) >= MIN_FLIGHT_S * RATE_HZ:
+                yield stretch, flight, -offsets_mps2 / info.drag_per_s
+
+
+def _wander_mps(stretches: list[Stretch], info: ModelInfo) -> float:
+    """How far a look as brief as a take-off is from the whole flight's offset."""
+    looks = [
+        uniform_filter1d(offsets - offsets.mean(axis=0), TAKEOFF.stop - TAKEOFF.start, axis=0)[:: TAKEOFF.stop]
+        for *_, offsets in _labelled_flights(stretches, info)
+    ]
+    return _spread(np.concatenate(looks), 50) if looks else 0.0
+
+
+def _spread(errors: Array, percent: float) -> float:
+    """The deviation of normal errors that would have the same percentile."""
+    return float(np.percentile(np.abs(errors), percent) / norm.ppf(0.5 + percent / 200))
+
+
+def _from_labels(stretches: list[Stretch], info: ModelInfo) -> tuple[list[Array], list[Array]]:
+    """Each labelled flight's offset, and by how much each vertical take-off missed it."""
+    known, biases = [], []
+    for stretch, flight, offsets in _labelled_flights(stretches, info):
+        known.append(offsets.mean(axis=0))
+        if np.linalg.norm(stretch.velocity[flight, :2][TAKEOFF], axis=1).mean() < VERTICAL_MPS:
+            biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / info.drag_per_s - known[-1])
     return known, biases
 
 

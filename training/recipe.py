@@ -18,17 +18,17 @@ from .lora import add_adapters, shrink_adapters
 from .network import Network, Shape
 from .stretches import Stretch
 
-STEPS_PER_FLIGHT_S = 6.0
+STEPS_PER_FLIGHT_S, STEPS_PER_ROOT_FLIGHT_S = 10.0, 220.0  # whichever gives fewer
 STEP_RANGE = (1200, 15_000)
 SIMILAR_DRAG = 1.25  # within this factor, a base model is taken to know this kind of airframe
-BASE_FLIGHT_WORTH = 0.08  # of a second of the labelled flights that calibrate it
+BASE_FLIGHT_WORTH = 0.04  # of a second of the labelled flights that calibrate it
 
 
 @dataclass(frozen=True)
 class Recipe:
     vehicle: str
     seed: int = 0
-    steps: int | None = None  # by default, in proportion to the flight time
+    steps: int | None = None  # by default, more for more flight
     base: Checkpoint | None = None  # calibrate this with LoRA, instead of starting from nothing
     is_base_bundled: bool = False  # then it learned from another vehicle, whose offsets say nothing of this one
 
@@ -46,7 +46,8 @@ def train(
     flight_s = sum(stretch.flight_s for stretch in training)
     info, base_share = (info, 0.0) if recipe.base is None else _shared_with(recipe.base.info, info, flight_s)
     info = with_known_offsets(info, training, None if recipe.is_base_bundled else recipe.base and recipe.base.info)
-    steps = recipe.steps or int(np.clip(STEPS_PER_FLIGHT_S * flight_s, *STEP_RANGE))
+    usual_steps = min(STEPS_PER_FLIGHT_S * flight_s, STEPS_PER_ROOT_FLIGHT_S * flight_s**0.5)
+    steps = recipe.steps or int(np.clip(usual_steps, *STEP_RANGE))
     torch.manual_seed(recipe.seed)
     network, info = (Network(Shape()), info) if recipe.base is None else _adapted(recipe.base, info)
 
@@ -81,8 +82,10 @@ def _shared_with(base: ModelInfo, info: ModelInfo, flight_s: float) -> tuple[Mod
     base_s = BASE_FLIGHT_WORTH * _learned_s(base.training)
     share = base_s / (base_s + flight_s)
     gentlest_mps2 = min(base.filter.rotor_vibration_mps2, info.filter.rotor_vibration_mps2)
-    drag_per_s = share * base.drag_per_s + (1 - share) * info.drag_per_s
-    return replace(info, drag_per_s=drag_per_s, filter=replace(info.filter, rotor_vibration_mps2=gentlest_mps2)), share
+    drags = [[each.drag_per_s, *each.drag_law] for each in (base, info)]
+    drag_per_s, *law = np.average(drags, axis=0, weights=[share, 1 - share]).tolist()
+    settings = replace(info.filter, rotor_vibration_mps2=gentlest_mps2)
+    return replace(info, drag_per_s=drag_per_s, drag_law=law, filter=settings), share
 
 
 def _learned_s(record: dict[str, Any]) -> float:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from ..firmware_bridge import health
+from ..firmware_bridge.health.reference import to_body
 from ..firmware_bridge.logs import Log
 from ..onboard import Trajectory
 from ..onboard.ticks import ticks_of
@@ -19,6 +21,8 @@ MAX_GRAVITY_ERROR_DEG = 20.0  # more means a mirrored axis, or a reference whose
 LIFT_OFF_SLACK_S = 0.3
 AMPLE_LABELS_S = 5.0  # of sideways flight
 SIDEWAYS_MPS = 0.2
+LABEL_BIAS_S = 5.0
+POSITION_JUMP_MPS = 0.5
 MAX_STRETCH_S = 300.0  # longer ones are cut, so that one long log can be split for validation too
 
 
@@ -87,7 +91,7 @@ def stretches_of(log: Log, begins_at_liftoff: bool = False) -> list[Stretch]:
             continue
         if gyro_bias is not None:
             ticks[:, 4:] -= gyro_bias
-        velocity = np.full((len(t), 3), np.nan) if reference is None else health.body_velocity(reference, t)
+        velocity = np.full((len(t), 3), np.nan) if reference is None else _labels(reference, t)
         for part in np.array_split(np.arange(len(t)), np.ceil(len(t) / RATE_HZ / MAX_STRETCH_S)):
             flags = flying[part], at_rest[nearest[part]], np.ones(len(part), bool)
             lifts_off = begins_at_liftoff and t[part[0]] - imu[0, 0] < LIFT_OFF_SLACK_S
@@ -97,6 +101,17 @@ def stretches_of(log: Log, begins_at_liftoff: bool = False) -> list[Stretch]:
 
 def vibration_mps2(imu: Array) -> float:
     return float(np.median(np.linalg.norm(np.diff(imu[:, :3], 2, axis=0), axis=1)))
+
+
+def _labels(reference: Trajectory, t: Array) -> Array:
+    """Body velocity. A vehicle's own estimate can be biased, so its slow part is made to agree with the positions."""
+    stated, differenced = (health.sample_at(each, t) for each in (reference, replace(reference, velocity=None)))
+    assert stated.quaternion is not None and stated.velocity is not None and differenced.velocity is not None
+    miss = differenced.velocity - stated.velocity
+    known = np.abs(miss) < POSITION_JUMP_MPS
+    total, weight = gaussian_filter1d([np.where(known, miss, 0), known * 1.0], LABEL_BIAS_S * RATE_HZ, axis=1)
+    bias = total / np.maximum(weight, 1e-9)
+    return to_body(stated.quaternion, stated.velocity + bias)
 
 
 def _without_carrying(moving: np.ndarray, imu: Array) -> np.ndarray:

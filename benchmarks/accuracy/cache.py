@@ -47,9 +47,15 @@ def with_all_labels(suite: Suite, seed: int, steps: int | None) -> Training:
 
 
 def _source_digests() -> dict[str, str]:
-    shared = "training/stretches.py", "training/airframe.py", "benchmarks/accuracy/baselines/learning.py"
+    shared = (
+        "training/stretches.py",
+        "training/airframe.py",
+        "onboard/settings.py",
+        "benchmarks/accuracy/baselines/learning.py",
+    )
     baselines = {kind: (*shared, f"benchmarks/accuracy/baselines/{kind}.py") for kind in get_args(Kind)}
-    return {kind: digest([], sources) for kind, sources in (baselines | {"ours": ("training/*.py",)}).items()}
+    ours = {"ours": ("training/*.py", "onboard/kernel/observer.py", "onboard/settings.py")}
+    return {kind: digest([], sources) for kind, sources in (baselines | ours).items()}
 
 
 @dataclass(frozen=True)

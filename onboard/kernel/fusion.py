@@ -12,11 +12,12 @@ from .algebra import UP, ZERO, compose, cross, levelling, norm, rotate, scaled, 
 from .ground import skid, stand
 from .intake import INTAKE
 from .jit import Record, compiled, record
-from .kalman import ACCEL_BIAS, ATTITUDE, FILTER, GYRO_BIAS, OFFSET, POSITION, SIZE, SLOW_ERROR, VELOCITY
-from .network import fuse_network
+from .kalman import ACCEL_BIAS, ATTITUDE, CLIMB_BIAS, FILTER, GYRO_BIAS, OFFSET, POSITION, SIZE, SLOW_ERROR, VELOCITY
+from .network import doubt_steady_climb, fuse_network
 from .noise import grow_uncertainty
+from .observer import OBSERVER, restart
 from .phases import FLIGHT, LANDING, PHASES, REST, TAKEOFF, next_phase
-from .senses import SENSES, gravity_is_wrong, sense
+from .senses import SENSES, gravity_is_wrong, sense, sense_holding
 from .trim import START, TRIM, close_window, open_window, watch_takeoff
 
 UNKNOWN_TILT_RAD = 0.3
@@ -35,7 +36,11 @@ STATE = record(
     kf=FILTER,
     trim=TRIM,
     aiding=AIDING,
-    rest_gyro_bias=(3,),  # the network's input must not depend on the filter, or errors would feed back
+    observer=OBSERVER,
+    drag_law=(4,),
+    rotor_force=(3,),  # the newest tick's, as measured
+    rest_gyro_bias=(3,),  # for the network's input: the filter's own would feed its errors back
+    removed_offset=(2,),  # from the network's input
     wrong_gravity=bool,
     is_lost=bool,
     ticks=int,
@@ -66,12 +71,15 @@ def _start_filter(state: Record) -> None:
     for index in range(SIZE):
         for other in range(SIZE):
             kf.covariance[index, other] = 0.0
+    restart(state.observer)
+    store(state.removed_offset, (0.0, 0.0))
     store(kf.attitude, levelling(vector(state.intake.newest)))
     kalman.reset(kf, VELOCITY, ZERO, 0.0)
     kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
     kalman.reset(kf, GYRO_BIAS, vector(state.rest_gyro_bias), settings.gyro_bias_std_radps)
     kalman.reset(kf, ACCEL_BIAS, ZERO, settings.accel_bias_std_mps2)
     kalman.reset(kf, OFFSET, (0.0, 0.0), settings.offset_std_mps)
+    kalman.reset(kf, CLIMB_BIAS, (0.0,), settings.climb_bias_std_mps)
     kalman.reset(kf, SLOW_ERROR, ZERO, 1.0)
 
 
@@ -93,6 +101,7 @@ def regain_track(state: Record) -> None:
     kf = state.kf
     state.is_lost = False
     state.senses.ticks = 0
+    restart(state.observer)
     tilt = levelling(rotate(kf.attitude, vector(state.intake.newest)))
     store(kf.attitude, compose(tilt, kf.attitude))
     kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
@@ -101,12 +110,13 @@ def regain_track(state: Record) -> None:
 
 
 @compiled
-def fuse_tick(state: Record, imu: Any, output: Any) -> None:
-    """`imu` is the network's input, and `output` its velocity and the logarithm of its deviation."""
+def fuse_tick(state: Record, output: Any) -> None:
+    """`output` is the network's velocity and the logarithm of its deviation."""
     kf, phases, senses, dt_s = state.kf, state.phases, state.senses, state.intake.tick_s
     # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as a quiet flight never does.
-    handling = (math.hypot(imu[0], imu[1]) / HAND_MPS2) ** 2
+    handling = (math.hypot(state.rotor_force[0], state.rotor_force[1]) / HAND_MPS2) ** 2
     sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * max(handling, 1.0))
+    sense_holding(senses, vector(state.mounting[2]), dt_s, state.settings.rotor_vibration_mps2)
     has_looked = senses.ticks * dt_s > SETTLING_S
     state.wrong_gravity = has_looked and gravity_is_wrong(senses, vector(state.mounting[2]))
     grow_uncertainty(state, dt_s)
@@ -117,7 +127,7 @@ def fuse_tick(state: Record, imu: Any, output: Any) -> None:
     if state.wrong_gravity or (has_looked and is_carried):
         phase = REST
     if state.trim.is_open:
-        watch_takeoff(state.trim, kf, vector(imu), phases.elapsed_s, dt_s)
+        watch_takeoff(state.trim, kf, vector(state.rotor_force), phases.elapsed_s, dt_s)
         if phase == FLIGHT:
             close_window(state.trim, kf, state.settings)
     if phase != phases.phase:
@@ -134,6 +144,8 @@ def fuse_tick(state: Record, imu: Any, output: Any) -> None:
         skid(kf, dt_s)
     else:
         fuse_network(state, output)
+        if phase == FLIGHT:
+            doubt_steady_climb(kf, state.settings, dt_s)
         stay_in_room(state.aiding, kf, dt_s)
 
 
@@ -145,9 +157,12 @@ def _enter(state: Record, phase: int) -> None:
         # Each flight has its own offset.
         trim.is_trimmed = False
         kalman.reset(kf, OFFSET, (kf.x[OFFSET], kf.x[OFFSET + 1]), state.settings.offset_std_mps)
+        kalman.reset(kf, CLIMB_BIAS, (0.0,), state.settings.climb_bias_std_mps)
         kalman.add_noise(kf, ACCEL_BIAS, 3, state.settings.accel_bias_std_mps2**2)
         for axis in range(2):
             direction = vector(state.mounting[axis])
+            store(kf.jacobian, direction, ACCEL_BIAS)
+            kalman.add_joint_noise(kf, state.settings.shaken_bias_std_mps2**2)
             store(kf.jacobian, direction, ACCEL_BIAS)
             store(kf.jacobian, scaled(cross(UP, rotate(kf.attitude, direction)), 1 / GRAVITY_MPS2), ATTITUDE)
             kalman.add_joint_noise(kf, state.settings.resting_bias_std_mps2**2)
@@ -158,6 +173,7 @@ def _enter(state: Record, phase: int) -> None:
             kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
             kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
     elif state.phases.phase == LANDING and phase == FLIGHT:
+        restart(state.observer)
         kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
         kalman.reset(kf, ATTITUDE, (0.0, 0.0), UNKNOWN_TILT_RAD)
     state.phases.phase = phase

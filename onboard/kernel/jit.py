@@ -13,7 +13,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba's cache notices a change only in the entry point's own file. Entry points close over this digest, which
 # makes it part of their cache key.
-SOURCE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+_KERNEL = Path(__file__).parent
+_SOURCES = [*sorted(_KERNEL.glob("*.py")), *(_KERNEL.parent / name for name in ("estimate.py", "fix.py", "units.py"))]
+SOURCE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
 
 
 def compiled(function: Function) -> Function:

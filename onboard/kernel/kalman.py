@@ -12,7 +12,7 @@ from .jit import Record, compiled, record
 
 # Where each block of three starts in the state. OFFSET and SLOW_ERROR are the network's errors, in its own frame.
 POSITION, VELOCITY, ATTITUDE, GYRO_BIAS, ACCEL_BIAS, OFFSET, SLOW_ERROR, SIZE = range(0, 22, 3)
-HEADING = ATTITUDE + 2
+HEADING, CLIMB_BIAS = ATTITUDE + 2, OFFSET + 2
 OUTLIER_SIGMAS = 4.0
 
 FILTER = record(

@@ -7,11 +7,14 @@ from .algebra import UP, add, norm, vector
 from .jit import Record, compiled
 from .kalman import ACCEL_BIAS, GYRO_BIAS, OFFSET, SLOW_ERROR, VELOCITY
 
+BLIND_S_PER_IMPACT_MPS2 = 0.005  # sampling misses much of an impact
+
 
 @compiled
 def grow_uncertainty(state: Record, dt_s: float) -> None:
     kf, settings, blind_s = state.kf, state.settings, state.intake.blind_peak_s
     state.intake.blind_peak_s = state.intake.blind_s
+    blind_s += state.senses.impact * BLIND_S_PER_IMPACT_MPS2 * state.senses.jolt_mps2
     kalman.propagate_covariance(kf, dt_s)
     velocity_walk = settings.velocity_walk_mps**2 + (settings.velocity_walk_per_jolt * state.senses.jolt_mps2) ** 2
     kalman.add_noise(kf, VELOCITY, 3, (velocity_walk + (settings.blind_accel_walk * blind_s) ** 2) * dt_s)

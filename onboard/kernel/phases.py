@@ -26,7 +26,7 @@ PHASES = record(
     has_rested=bool,
     restless_s=float,
     since_descent_s=float,
-    since_impact_s=float,
+    since_bump_s=float,
 )
 
 
@@ -38,26 +38,27 @@ def next_phase(phases: Record, senses: Record, velocity: Vector, dt_s: float) ->
     phases.has_rested |= is_still
     phases.restless_s = phases.restless_s + dt_s if rotors_turn(senses) and not is_still else 0.0
     phases.since_descent_s = 0.0 if climb_mps < -DESCENT_MPS else phases.since_descent_s + dt_s
-    phases.since_impact_s = 0.0 if senses.impact else phases.since_impact_s + dt_s
+    phases.since_bump_s = 0.0 if senses.bump else phases.since_bump_s + dt_s
 
     if phases.phase == REST:
         if is_still or not rotors_turn(senses):
             return REST
         if not phases.has_rested:
             return FLIGHT if phases.restless_s > FIRST_LOOK_S else REST
-        if climb_mps > CLIMB_MPS:
+        if climb_mps > CLIMB_MPS and not senses.is_held:
             return TAKEOFF
         return FLIGHT if phases.restless_s > RESTLESS_S else REST
 
     if phases.phase == LANDING:
         if is_still or not rotors_turn(senses):
             return REST
-        return FLIGHT if phases.since_impact_s > BOUNCE_S else LANDING
+        return FLIGHT if phases.since_bump_s > BOUNCE_S else LANDING
 
     # A good hover can be as still as the ground, so stillness needs a second sign.
     has_descended = phases.since_descent_s < DESCENT_MEMORY_S
     has_quietened = senses.vibration_mps2 < 0.4 * senses.usual_vibration_mps2 or senses.shaking < 0.2
-    if (is_still and has_quietened) or (has_descended and senses.still_s > SOFT_LANDING_STILL_S):
+    has_settled = senses.still_s > SOFT_LANDING_STILL_S or phases.since_bump_s < BOUNCE_S
+    if is_still and (has_quietened or (has_descended and has_settled)):
         return REST
     if senses.impact and has_descended and math.hypot(velocity[0], velocity[1]) < LANDING_SPEED_MPS:
         return LANDING

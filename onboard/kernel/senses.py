@@ -1,7 +1,7 @@
 """What the ticks say about the vehicle before any filtering: stillness, turning rotors, impacts, gravity."""
 
 from ..units import GRAVITY_MPS2, Array
-from .algebra import Vector, add, distance, dot, follow, norm, store, vector
+from .algebra import Vector, add, cross, distance, dot, follow, norm, store, vector
 from .jit import Record, compiled, record
 
 SMOOTHING_S = 0.1
@@ -11,8 +11,9 @@ MAX_GYRO_BIAS_RADPS = 0.15
 STILL_MEMORY_S = 10.0
 VIBRATION_S = 0.25
 USUAL_VIBRATION_S = 3.0
-IMPACT_MPS2 = 6.0
-IMPACT_VIBRATIONS = 10.0  # on a rough airframe, an impact must also stand out this far
+IMPACT_MPS2, IMPACT_VIBRATIONS = 2.0, 12.0  # an impact stands out by this much, and this many times the vibration
+SWAY_S, SWAY_MEMORY_S = 0.3, 1.0
+MAX_SWAY_MPS2 = 0.2
 GRAVITY_S = 1.5
 
 SENSES = record(
@@ -26,8 +27,12 @@ SENSES = record(
     vibration_mps2=float,
     usual_vibration_mps2=float,
     shaking=float,  # the recent share of ticks that vibrate as rotors do
+    bump=bool,  # stands out from the vibration, but may be too soft for an impact
     impact=bool,
     gravity=(3,),
+    slow_accel=(3,),
+    sway_mps2=float,  # the recent peak of growth in lateral force
+    is_held=bool,
 )
 
 
@@ -52,12 +57,22 @@ def sense(senses: Record, tick: Array, dt_s: float, rotor_vibration_mps2: float)
     store(senses.last_accel, accel)
     store(senses.last_change, change)
     senses.jolt_mps2 = jolt
-    senses.impact = jolt > max(IMPACT_MPS2, IMPACT_VIBRATIONS * senses.usual_vibration_mps2)
+    senses.bump = jolt > IMPACT_VIBRATIONS * senses.usual_vibration_mps2
+    senses.impact = jolt > IMPACT_MPS2 + IMPACT_VIBRATIONS * senses.usual_vibration_mps2
     senses.shaking += ((jolt > rotor_vibration_mps2) - senses.shaking) * dt_s / VIBRATION_S
     # Clipped, so that one bump does not pass for vibration long after it.
     jolt = min(jolt, 3 * senses.usual_vibration_mps2 + rotor_vibration_mps2)
     senses.vibration_mps2 += (jolt - senses.vibration_mps2) * max(dt_s / VIBRATION_S, newcomer)
     senses.usual_vibration_mps2 += (jolt - senses.usual_vibration_mps2) * max(dt_s / USUAL_VIBRATION_S, newcomer)
+
+
+@compiled
+def sense_holding(senses: Record, thrust_axis: Vector, dt_s: float, rotor_vibration_mps2: float) -> None:
+    """A hand lifts and shakes a vehicle too, but sways it. In a free climb, lateral force does not grow."""
+    follow(senses.slow_accel, senses.smooth, max(dt_s / SWAY_S, 1 / senses.ticks))
+    sway_mps2 = norm(cross(vector(senses.smooth), thrust_axis)) - norm(cross(vector(senses.slow_accel), thrust_axis))
+    senses.sway_mps2 = max(sway_mps2, senses.sway_mps2 * (1 - dt_s / SWAY_MEMORY_S))
+    senses.is_held = senses.sway_mps2 > max(MAX_SWAY_MPS2, rotor_vibration_mps2)
 
 
 @compiled

@@ -14,6 +14,7 @@ from .intake import BAD_STAMP, INVALID, admit, close_tick, is_lost, take_slice
 from .jit import SOURCE_DIGEST, Record, compiled, entry_point
 from .kalman import POSITION, VELOCITY
 from .network import fill_network_input
+from .observer import guess, restart
 from .phases import REST
 
 TRIMMED, AIDED, WRONG_GRAVITY = int(Status.TRIMMED), int(Status.AIDED), int(Status.WRONG_GRAVITY)
@@ -75,14 +76,14 @@ def _write_row(state: Record, row: Array) -> None:
     )
 
 
-def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
+def _compile_entry_points(digest: str) -> tuple[Any, ...]:
     @entry_point
     def advance(
         states: Any,
         samples: Array,
         rows: Array,
         is_new: bool,
-        imu: Any,
+        features: Any,
         past: Any,
         output: Any,
         present: Any,
@@ -97,7 +98,7 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
             state.awaits_network = state.is_mid_sample = False
         elif state.awaits_network:
             roll_history(state.ticks, lags, present, history, past)
-            fuse_tick(state, imu[0], output[0])
+            fuse_tick(state, output[0])
             state.ticks += 1
         while state.is_mid_sample or state.samples_read < len(samples):
             if not state.is_mid_sample:
@@ -106,7 +107,7 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
                     continue
             state.is_mid_sample = state.awaits_network = _integrate(state)
             if state.awaits_network:
-                fill_network_input(state, imu)
+                fill_network_input(state, features[0])
                 return -1
             _count(state, state.intake.faults & ~(INVALID | BAD_STAMP) | WRONG_GRAVITY * state.wrong_gravity)
             _write_row(state, rows[state.rows_written])
@@ -144,7 +145,16 @@ def _compile_entry_points(digest: str) -> tuple[Any, Any, Any, Any]:
         _ = digest
         roll_history(tick, lags, present, history, past)
 
-    return advance, aid, resample, roll
+    @entry_point
+    def complete(observers: Any, law: Array, sequences: Any, dt_s: float) -> None:
+        """Fill in the features that follow the readings in each row."""
+        _ = digest
+        for sequence in sequences:
+            restart(observers[0])
+            for features in sequence:
+                guess(observers[0], law, features, dt_s)
+
+    return advance, aid, resample, roll, complete
 
 
-advance, aid, resample, roll = _compile_entry_points(SOURCE_DIGEST)
+advance, aid, resample, roll, complete = _compile_entry_points(SOURCE_DIGEST)

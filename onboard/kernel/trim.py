@@ -10,7 +10,7 @@ AUTO, START, OFF = range(3)
 
 SETTLE_S = 0.5  # near the floor, the airflow is not yet that of flight
 STEADY_S = 1.2  # by now the lurch of lift-off is over
-FAMILIAR_ALLOWANCE_MPS = 0.08  # an offset that training saw is evidence for a vertical climb, a new one against
+FAMILIAR_ALLOWANCE_MPS = 0.12  # an offset that training saw is evidence for a vertical climb, a new one against
 START_ALLOWANCE_MPS = 0.5  # the user vouches for it, and with no rest before it our own view is poor
 MAX_OFFSET_SIGMAS = 3.5
 OPEN_OFFSET_STD_MPS = 1.0
@@ -53,7 +53,7 @@ def watch_takeoff(trim: Record, kf: Record, force: Vector, elapsed_s: float, dt_
 def close_window(trim: Record, kf: Record, settings: Record) -> None:
     """Trim if the climb was vertical. The filter's position follows, since it knows what the offset did to it."""
     offset, std_mps, familiarity = _likeliest_offset(trim, settings)
-    allowance_mps = FAMILIAR_ALLOWANCE_MPS * (familiarity - 0.5) if trim.known_count else 0.0
+    allowance_mps = FAMILIAR_ALLOWANCE_MPS * (familiarity - 1 / 3) if trim.known_count else 0.0
     limit_mps = settings.max_takeoff_drift_mps + (START_ALLOWANCE_MPS if trim.at_start else allowance_mps)
     trim.is_trimmed = (
         math.hypot(trim.drift[0], trim.drift[1]) < limit_mps

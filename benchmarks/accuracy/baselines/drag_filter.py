@@ -1,4 +1,4 @@
-"""The rotor-drag filter: our estimator, trim and tuning, with the drag law in place of the learned network."""
+"""The rotor-drag filter: our estimator and trim, with the drag law in place of the observer and the network."""
 
 import tempfile
 from dataclasses import replace
@@ -17,8 +17,8 @@ from ....training.known_offsets import with_known_offsets
 from ....training.network import Network, Shape
 from ....training.stretches import Stretch, aligned_reference
 from ...model_building import MODEL_FILE, REPLAYED_S, Job
-from ...tuning import tune_filter
 from .learning import split_stretches
+from .tuning import tune_filter
 
 
 def build(job: Job, out: Path) -> None:
@@ -38,7 +38,7 @@ def build(job: Job, out: Path) -> None:
 def drag_network(drag_per_s: float, lateral_std_mps: float, vertical_std_mps: float) -> Network:
     """Weights that compute -f / k laterally and zero along the thrust axis, with constant deviations."""
     network = Network(Shape(dilations=(1,)))
-    for parameter in network.parameters():
+    for parameter in (*network.parameters(), network.shortcut):
         parameter.zero_()
     network.stem.weight[:2, :2] = torch.eye(2)
     network.head.weight[:2, :2] = torch.diag(-network.scale[:2] / drag_per_s)
@@ -57,7 +57,6 @@ def _deviations_mps(labelled: list[Stretch], info: ModelInfo) -> tuple[float, fl
 
 
 def _first_flights(job: Job, stretches: list[Stretch]) -> list[Log]:
-    """Those on which our own filter is tuned."""
     count = 1 + np.searchsorted(np.cumsum([stretch.flight_s for stretch in stretches]), REPLAYED_S)
     names = dict.fromkeys(stretch.name for stretch in stretches[:count] if stretch.is_labelled)
     return [replace(log, reference=aligned_reference(log)) for log in map(job.read, map(Path, names))]

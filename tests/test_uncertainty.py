@@ -1,0 +1,26 @@
+from dataclasses import replace
+
+import numpy as np
+from dinsio.benchmarks.uncertainty import coverage, widened_to_fit
+from dinsio.firmware_bridge.logs import Log
+from dinsio.firmware_bridge.simulator import Airframe, Plan, simulate
+from dinsio.onboard import Odometry
+
+PLAN = Plan("wander", 40, speed_mps=1.2)
+
+
+def widened(flight):
+    return widened_to_fit(Odometry(), [Log("no labels", flight.imu), Log("flight", flight.imu, flight.truth)])
+
+
+def test_it_is_widened_until_it_covers_the_errors():
+    flight = simulate(PLAN, Airframe(drag_per_s=0.8), rate_hz=100)
+    before, after = (Odometry().reset(settings).step_many(flight.imu) for settings in (None, widened(flight)))
+    assert coverage(before, flight.truth) < 0.85 and coverage(after, flight.truth) > 0.93
+
+
+def test_it_is_never_narrowed_and_one_crash_does_not_widen_it():
+    flight = simulate(Plan("hover", 60), rate_hz=100)
+    velocity = flight.truth.velocity + np.outer(abs(flight.truth.t - 50) < 2, [3, 3, 3])
+    crashed = replace(flight, truth=replace(flight.truth, velocity=velocity))
+    assert widened(crashed).velocity_std_scale == Odometry().model.info.filter.velocity_std_scale
