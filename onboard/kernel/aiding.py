@@ -10,6 +10,7 @@ from .kalman import ATTITUDE, HEADING, POSITION, VELOCITY, observe, reset, std, 
 AIDED_S = 1.0
 BASELINE_S = 0.3  # positions this far apart give a velocity
 HOVER_MPS = 0.15
+STANDING_STD_MPS = 0.05
 ALIGNING_M = 0.4  # of horizontal travel, before the two headings are compared
 ALIGNED_STD_RAD = 0.3
 RELOCATION_SIGMAS = 10.0
@@ -104,7 +105,7 @@ def _align(aiding: Record, kf: Record, own: Vector, external: Vector, interval_s
     speed_mps = math.hypot(external[0], external[1])
     if speed_mps < HOVER_MPS:  # standing still looks the same from every heading
         for axis in range(2):
-            observe(kf, VELOCITY + axis, 0.0, 2 * HOVER_MPS)
+            observe(kf, VELOCITY + axis, 0.0, STANDING_STD_MPS + 2 * speed_mps)
         return
     if speed_mps > 3 * norm(own) + 2:  # motion that the IMU does not feel at all is a glitch
         return
@@ -130,4 +131,5 @@ def stay_in_room(aiding: Record, kf: Record, dt_s: float) -> None:
     if aiding.room_m > 0 and aiding.since_fix_s >= AIDED_S:
         for axis in range(3):
             std_m = aiding.room_m / 2 * math.sqrt(ROOM_CROSSING_S / dt_s)
-            observe(kf, POSITION + axis, aiding.room_centre[axis], std_m)
+            above_m = aiding.room_m / 2 * (axis == 2)  # it flies over its take-off, not around it
+            observe(kf, POSITION + axis, aiding.room_centre[axis] + above_m, std_m)
