@@ -49,7 +49,9 @@ provider_option = click.option(
     help="Find the in-flight accelerometer offset on a vertical take-off (auto), at the start of a log that begins at "
     "lift-off, or never.  [default: auto]",
 )
-@click.option("--room", "room_m", type=float, metavar="M", callback=positive, help="It stays this near its take-off.")
+@click.option(
+    "--room", "room_m", type=float, metavar="M", callback=positive, help="It stays this near, above take-off."
+)
 @click.option(
     "--aid",
     "aid_hz",

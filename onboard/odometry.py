@@ -29,7 +29,8 @@ class Odometry:
     """IMU samples in, one estimate out for each. Use one instance from one thread.
 
     `model` is a bundled name or an .onnx path. `trim` is "auto" to use a vertical take-off when one is seen,
-    "start" if the samples begin at lift-off, or "off". `room_m` says that the vehicle stays that near its start.
+    "start" if the samples begin at lift-off, or "off". `room_m` says that the vehicle stays that near its start,
+    and above it.
     """
 
     def __init__(

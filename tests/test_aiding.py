@@ -99,3 +99,19 @@ def test_a_room_keeps_a_long_untrimmed_flight_bounded():
     rows = estimate(flight.imu, trim="off", room_m=2)
     assert np.linalg.norm(rows[:, POSITION], axis=1).max() < 6
     assert np.linalg.norm(between(rows, 500)[:, POSITION], axis=1).max() < 4
+
+
+def test_a_large_room_does_not_lift_a_low_hover():
+    flight = simulate(Plan("hover", 600), rate_hz=50)
+    assert abs(between(estimate(flight.imu, room_m=20), 500, 600)[:, 3].mean() - 1.05) < 2
+
+
+def test_a_hover_teaches_the_offset_only_as_far_as_its_fixes_are_good():
+    def deviation_mps(std_m):
+        flight, odometry = simulate(Plan("hover", 12), OFFSET, rate_hz=100), Odometry(trim="off")
+        for stop in range(10, 1600, 10):
+            rows = odometry.step_many(flight.imu[stop - 10 : stop])
+            odometry.aid(Fix(rows[-1, 0], flight.truth.position[stop - 1], position_std_m=std_m))
+        return odometry.step_many(flight.imu[1590:1750])[-1, 14]
+
+    assert deviation_mps(0.02) < 0.8 * deviation_mps(3.0)

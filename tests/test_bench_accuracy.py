@@ -170,7 +170,8 @@ def test_the_label_table_trains_the_chosen_rows_and_reports_a_refusal(suite, poo
         rows, ["no-labels", "scratch-5"], Options(tmp_path, Cache(tmp_path)), pool, quiet
     )
     assert rows_of(table)["No labels"][2] == 1 and rows_of(table)["All labels"][2] == "0 of 3"
-    assert rows_of(musts)["No labels (m/s)"][1].startswith("0.22: ") and "provisional" in musts.note
+    measured, verdict, _ = rows_of(musts)["No labels (m/s)"]
+    assert verdict == ("0.22: met" if measured <= 0.22 else "0.22: MISSED") and "provisional" in musts.note
     assert "empty was refused" in table.note
     with pytest.raises(DinsioError, match="no row 'lora-7'"):
         labels.label_tables(rows, ["lora-7"], Options(tmp_path, Cache(tmp_path)), pool, quiet)

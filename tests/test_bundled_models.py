@@ -35,7 +35,7 @@ def test_crazyflie_is_accurate_on_the_test_flights(nanobench_test):
     scores = [score(Trajectory.from_rows(odometry.reset().step_many(imu)), truth) for imu, truth in nanobench_test]
     meets_velocity = np.mean([each.velocity_rmse_mps for each in scores]) <= 0.16
     meets_ate = np.mean([each.ate_rmse_m for each in scores]) <= 0.55
-    assert len(scores) == 16 and meets_velocity and meets_ate  # figures stay out of sight: nothing is tuned on them
+    assert len(scores) == 16 and meets_velocity and meets_ate
 
 
 def test_crazyflie_reports_a_cruise_added_to_test_flights(nanobench_test):

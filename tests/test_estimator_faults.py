@@ -164,3 +164,10 @@ def test_garbage_never_gives_an_estimate_that_is_not_finite(start, rounds):
     rows = np.concatenate([*results, odometry.step_many(FLIGHT.imu[:400] + np.array([1e5, 0, 0, 0, 0, 0, 0]))])
     assert np.isfinite(rows).all()
     assert np.allclose(np.linalg.norm(rows[:, 4:8], axis=1), 1)
+
+
+def test_an_interpolated_gap_is_noticed_though_it_was_rounded():
+    imu = simulate(Plan(duration_s=8), rate_hz=100).imu
+    imu[800:830, 1:] = np.linspace(imu[800, 1:], imu[829, 1:], 30)
+    exact, rounded = (estimate(each)[828, 14] for each in (imu, imu.round(4)))
+    assert rounded == pytest.approx(exact, rel=0.1)

@@ -197,11 +197,12 @@ def test_trim_start_gives_a_one_way_flight_its_offset_without_labels():
 
 
 @pytest.mark.parametrize("base", ["crazyflie", model_path("crazyflie")], ids=["name", "path"])
-def test_a_bundled_base_lends_no_offsets_to_another_vehicle(base, labelled, tmp_path, monkeypatch):
+def test_a_bundled_base_lends_no_offsets_or_growth_of_drag_to_another_vehicle(base, labelled, tmp_path, monkeypatch):
     monkeypatch.setattr("dinsio.training.known_offsets.SAME_OFFSET_MPS", 10.0)
     monkeypatch.setattr(model_building.Assessment, "improves_on", lambda *_: True)
     built(tmp_path / "out", labelled[:1], steps=1, base=base)
-    assert Checkpoint.load(tmp_path / "out").info.known_offsets_mps == []
+    info = Checkpoint.load(tmp_path / "out").info
+    assert info.known_offsets_mps == [] and abs(info.drag_law[1]) < 0.01  # the simulator's drag does not grow
 
 
 def test_what_is_held_out_is_not_scored_in_training():

@@ -16,6 +16,7 @@ ALIGNED_STD_RAD = 0.3
 RELOCATION_SIGMAS = 10.0
 MISSES_TO_RELOCATE = 5
 ROOM_CROSSING_S = 10.0
+USUAL_HEIGHT_M = 1.0
 
 AIDING = record(
     since_fix_s=float,
@@ -76,7 +77,8 @@ def apply_fix(aiding: Record, kf: Record, fix: Array, age_s: float, is_flying: b
         if aiding.anchor_age_s >= BASELINE_S:
             per_s = 1 / aiding.anchor_age_s
             external = scaled(add(position, vector(aiding.anchor), -1.0), per_s)
-            _align(aiding, kf, scaled(vector(aiding.own_travel), per_s), external, aiding.anchor_age_s)
+            own = scaled(vector(aiding.own_travel), per_s)
+            _align(aiding, kf, own, external, math.sqrt(2) * position_std * per_s, aiding.anchor_age_s)
             _drop_anchor(aiding, position)
 
 
@@ -90,7 +92,7 @@ def _drop_anchor(aiding: Record, position: Vector) -> None:
 @compiled
 def _fuse_velocity(aiding: Record, kf: Record, velocity: Vector, std_mps: float, interval_s: float) -> None:
     if not aiding.is_aligned:
-        _align(aiding, kf, vector(kf.x, VELOCITY), velocity, interval_s)
+        _align(aiding, kf, vector(kf.x, VELOCITY), velocity, std_mps, interval_s)
     for axis in range(0 if aiding.is_aligned else 2, 3):
         direction = (1.0 * (axis == 0), 1.0 * (axis == 1), 1.0 * (axis == 2))
         store(kf.jacobian, direction, VELOCITY)
@@ -99,13 +101,13 @@ def _fuse_velocity(aiding: Record, kf: Record, velocity: Vector, std_mps: float,
 
 
 @compiled
-def _align(aiding: Record, kf: Record, own: Vector, external: Vector, interval_s: float) -> None:
+def _align(aiding: Record, kf: Record, own: Vector, external: Vector, std_mps: float, interval_s: float) -> None:
     """Find the external heading. It can be anywhere, which is too far for the filter's linearisation."""
     own, external = (own[0], own[1], 0.0), (external[0], external[1], 0.0)
     speed_mps = math.hypot(external[0], external[1])
     if speed_mps < HOVER_MPS:  # standing still looks the same from every heading
         for axis in range(2):
-            observe(kf, VELOCITY + axis, 0.0, STANDING_STD_MPS + 2 * speed_mps)
+            observe(kf, VELOCITY + axis, 0.0, max(STANDING_STD_MPS + 2 * speed_mps, std_mps))
         return
     if speed_mps > 3 * norm(own) + 2:  # motion that the IMU does not feel at all is a glitch
         return
@@ -131,5 +133,5 @@ def stay_in_room(aiding: Record, kf: Record, dt_s: float) -> None:
     if aiding.room_m > 0 and aiding.since_fix_s >= AIDED_S:
         for axis in range(3):
             std_m = aiding.room_m / 2 * math.sqrt(ROOM_CROSSING_S / dt_s)
-            above_m = aiding.room_m / 2 * (axis == 2)  # it flies over its take-off, not around it
+            above_m = min(aiding.room_m / 2, USUAL_HEIGHT_M) * (axis == 2)  # it flies over its take-off, not around it
             observe(kf, POSITION + axis, aiding.room_centre[axis] + above_m, std_m)

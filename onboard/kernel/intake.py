@@ -16,6 +16,7 @@ MAX_BRIDGED_S = 0.4  # no motion is integrated across a longer gap, or a longer 
 MAX_LEAP_S = 60.0  # a stamp further ahead, or...
 MAX_REPEAT_S = 2.0  # ...further behind, is believed only once the next ones agree with it
 STAMPS_TO_BELIEVE = 3
+ROUNDING = 2.5e-4  # a straight line printed with four decimals bends this much
 TICK_SNAP_S = 1e-4  # a sample this close to a tick ends it
 
 INTAKE = record(
@@ -91,7 +92,8 @@ def _take_readings(intake: Record, sample: Array, step_s: float) -> None:
         if not intake.faults & SATURATED:  # a clipped value says less than the last good one
             intake.newest[channel] = sample[1 + channel]
         expected = intake.slope[channel] * step_s
-        is_straight &= abs(intake.newest[channel] - intake.previous[channel] - expected) <= 1e-6 + 0.01 * abs(expected)
+        miss = abs(intake.newest[channel] - intake.previous[channel] - expected)
+        is_straight &= miss <= ROUNDING + 0.01 * abs(expected)
     if is_straight:
         intake.blind_s += step_s
     else:
