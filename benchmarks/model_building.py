@@ -64,7 +64,7 @@ def build_model(job: Job, out: Path, on_progress: OnProgress = lambda *_: None) 
             raise DinsioError(f"the --val logs hold no {'usable' if base is None else 'labelled'} flight to judge on")
         training, validation = (stretches, given) if given else split(stretches)
         out.mkdir(parents=True, exist_ok=True)
-        recipe = Recipe(vehicle, job.seed, job.steps, base, _is_bundled(base))
+        recipe = Recipe(vehicle, job.seed, job.steps, base and _lent(base))
         checkpoint = train(
             training, validation, recipe, out / RESUME_FILE, device, lambda *steps: on_progress("Training", *steps)
         )
@@ -91,9 +91,11 @@ def _require_unfinished(out: Path) -> None:
         raise DinsioError(f"{out} is not empty, and nothing is overwritten: choose a new --out")
 
 
-def _is_bundled(base: Checkpoint | None) -> bool:
-    """Whether it was given by name, by path or as a copy."""
-    return base is not None and any(Checkpoint.load(name).info.training == base.info.training for name in BUNDLED)
+def _lent(base: Checkpoint) -> Checkpoint:
+    """A bundled base, however it was named, knows another vehicle: its offsets and growth of drag do not carry over."""
+    if all(Checkpoint.load(name).info.training != base.info.training for name in BUNDLED):
+        return base
+    return replace(base, info=replace(base.info, known_offsets_mps=[], drag_law=[base.info.drag_per_s, 0, 0, 0]))
 
 
 def _distinct(paths: Sequence[Path]) -> dict[Path, Path]:

@@ -29,9 +29,7 @@ class Model:
         self._session = _open_session(self.path, provider)
         description = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
         self.info = ModelInfo.from_json(description, str(self.path))
-        # The compiled step checks neither its indices nor its numbers, so they are checked here.
-        if not is_sound(self.info):
-            raise DinsioError(f"{self.path} is damaged: its description holds impossible values")
+        require_sound(self.info, self.path)
 
         shapes = {port.name: port.shape for port in (*self._session.get_inputs(), *self._session.get_outputs())}
         self.lags = np.array(self.info.lags, np.int64, ndmin=2)
@@ -70,7 +68,13 @@ class Model:
         self._run_bound()
 
 
-def is_sound(info: ModelInfo) -> bool:
+def require_sound(info: ModelInfo, path: Path) -> None:
+    """The compiled step checks neither its indices nor its numbers, so they are checked here."""
+    if not _is_sound(info):
+        raise DinsioError(f"{path} is damaged: its description holds impossible values")
+
+
+def _is_sound(info: ModelInfo) -> bool:
     try:
         lags, mounting = np.array(info.lags), np.array(info.mounting)
         offsets = np.array([info.takeoff_bias_mps, *info.known_offsets_mps])

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..onboard import DinsioError
 from ..onboard.bundled import model_path
-from ..onboard.model import is_sound
+from ..onboard.model import require_sound
 from ..onboard.settings import ModelInfo
 from .lora import add_adapters, has_adapters
 from .network import Network, Shape
@@ -57,8 +57,7 @@ class Checkpoint:
             network.load_state_dict(tensors)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DinsioError(f"{path} holds no finished dinsio network") from error
-        if not is_sound(replace(info, lags=shape.lags)):
-            raise DinsioError(f"{path} is damaged: its description holds impossible values")
+        require_sound(replace(info, lags=shape.lags), path)
         return cls(network.eval(), info)
 
 

@@ -80,6 +80,7 @@ def fit(
     progress = _resume(resume_file, fingerprint, networks, optimiser)
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     shared = DistributedDataParallel(network) if processes > 1 else network
+    adapter_pace = ADAPTER_PACE if has_adapters(network) else 1
     held_out = validation.draw(VALIDATION_CROPS, np.random.default_rng(seed), may_blend=False)
 
     while progress.step < steps and progress.step - progress.best_step < PATIENCE_CHECKS * CHECK_STEPS:
@@ -87,7 +88,7 @@ def fit(
         batch = training.draw(math.ceil(CROPS / processes), np.random.default_rng([seed, progress.step, rank()]))
         progress.step += 1
         pace = min(progress.step / WARM_UP_STEPS, 1, 1.6 * (1.01 - progress.step / steps))
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace * (ADAPTER_PACE if has_adapters(network) else 1)
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace * adapter_pace
         optimiser.zero_grad()
         loss(shared(batch.features), batch)[0].backward()
         torch.nn.utils.clip_grad_norm_(parameters, 0.1)

@@ -21,14 +21,17 @@ ROUND_TRIP_MPS = 0.15
 SAME_OFFSET_MPS = 0.08
 BASE_BIAS_FLIGHTS = 2  # a base model's take-off bias counts as this many flights
 
+LabelledFlight = tuple[Stretch, slice, Array]  # with the offset that each tick shows
+
 
 def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInfo | None = None) -> ModelInfo:
     """Offsets are stored as the false velocity that they cause. `base` lends its own if these flights repeat them."""
     level = [stretch.turned(np.array(info.mounting)) for stretch in stretches]
-    known, biases = _from_labels(level, info)
+    labelled = list(_labelled_flights(level, info))
+    known, biases = _from_labels(labelled, info.drag_per_s)
     misses = biases - np.median(biases, axis=0) if len(biases) >= MIN_FLIGHTS else np.array(biases or 0)
     # A human pilot's take-offs are far less vertical than a position controller's, and big rotors stir more air.
-    miss_mps = max(_spread(misses, 80), _wander_mps(level, info))
+    miss_mps = max(_spread(misses, 80), _wander_mps(labelled))
     settings = replace(
         info.filter,
         trim_std_mps=max(info.filter.trim_std_mps, miss_mps),
@@ -55,19 +58,18 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
     )
 
 
-def _labelled_flights(stretches: list[Stretch], info: ModelInfo) -> Iterator[tuple[Stretch, slice, Array]]:
-    """With the offset that each tick shows."""
+def _labelled_flights(stretches: list[Stretch], info: ModelInfo) -> Iterator[LabelledFlight]:
     for stretch in stretches:
         for flight in flights_in(stretch):
             if len(offsets_mps2 := labelled_offsets_mps2(stretch, flight, info.drag_law)) >= MIN_FLIGHT_S * RATE_HZ:
                 yield stretch, flight, -offsets_mps2 / info.drag_per_s
 
 
-def _wander_mps(stretches: list[Stretch], info: ModelInfo) -> float:
+def _wander_mps(labelled: list[LabelledFlight]) -> float:
     """How far a look as brief as a take-off is from the whole flight's offset."""
     looks = [
         uniform_filter1d(offsets - offsets.mean(axis=0), TAKEOFF.stop - TAKEOFF.start, axis=0)[:: TAKEOFF.stop]
-        for *_, offsets in _labelled_flights(stretches, info)
+        for *_, offsets in labelled
     ]
     return _spread(np.concatenate(looks), 50) if looks else 0.0
 
@@ -77,13 +79,13 @@ def _spread(errors: Array, percent: float) -> float:
     return float(np.percentile(np.abs(errors), percent) / norm.ppf(0.5 + percent / 200))
 
 
-def _from_labels(stretches: list[Stretch], info: ModelInfo) -> tuple[list[Array], list[Array]]:
+def _from_labels(labelled: list[LabelledFlight], drag_per_s: float) -> tuple[list[Array], list[Array]]:
     """Each labelled flight's offset, and by how much each vertical take-off missed it."""
     known, biases = [], []
-    for stretch, flight, offsets in _labelled_flights(stretches, info):
+    for stretch, flight, offsets in labelled:
         known.append(offsets.mean(axis=0))
         if np.linalg.norm(stretch.velocity[flight, :2][TAKEOFF], axis=1).mean() < VERTICAL_MPS:
-            biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / info.drag_per_s - known[-1])
+            biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / drag_per_s - known[-1])
     return known, biases
 
 

@@ -30,7 +30,6 @@ class Recipe:
     seed: int = 0
     steps: int | None = None  # by default, more for more flight
     base: Checkpoint | None = None  # calibrate this with LoRA, instead of starting from nothing
-    is_base_bundled: bool = False
 
 
 def train(
@@ -44,8 +43,8 @@ def train(
     info, drag_correlation = describe_airframe(training, recipe.vehicle)
     require_mounting(validation, np.array(info.mounting[2]))
     flight_s = sum(stretch.flight_s for stretch in training)
-    info, base_share = (info, 0.0) if recipe.base is None else _shared_with(_lent(recipe), info, flight_s)
-    info = with_known_offsets(info, training, recipe.base and _lent(recipe))
+    info, base_share = (info, 0.0) if recipe.base is None else _shared_with(recipe.base.info, info, flight_s)
+    info = with_known_offsets(info, training, recipe.base and recipe.base.info)
     usual_steps = min(STEPS_PER_FLIGHT_S * flight_s, STEPS_PER_ROOT_FLIGHT_S * flight_s**0.5)
     steps = recipe.steps or int(np.clip(usual_steps, *STEP_RANGE))
     torch.manual_seed(recipe.seed)
@@ -73,13 +72,6 @@ def train(
     if recipe.base is not None:
         record["calibrated_from"] = recipe.base.info.training
     return Checkpoint(network, replace(info, training=record))
-
-
-def _lent(recipe: Recipe) -> ModelInfo:
-    """A bundled base learned from another vehicle, whose offsets and growth of drag say nothing of this one."""
-    assert recipe.base is not None
-    info = recipe.base.info
-    return replace(info, known_offsets_mps=[], drag_law=[info.drag_per_s, 0, 0, 0]) if recipe.is_base_bundled else info
 
 
 def _shared_with(base: ModelInfo, info: ModelInfo, flight_s: float) -> tuple[ModelInfo, float]:
