@@ -115,3 +115,13 @@ def test_a_hover_teaches_the_offset_only_as_far_as_its_fixes_are_good():
         return odometry.step_many(flight.imu[1590:1750])[-1, 14]
 
     assert deviation_mps(0.02) < 0.8 * deviation_mps(3.0)
+
+
+@pytest.mark.parametrize("heading_deg", [0, 120])
+def test_a_crawl_is_enough_to_find_the_heading(heading_deg):
+    flight, odometry = simulate(Plan("cruise", 30, speed_mps=0.1), rate_hz=100), Odometry()
+    position = Rotation.from_euler("z", heading_deg, degrees=True).apply(flight.truth.position)
+    for stop in range(10, 2510, 10):
+        odometry.step_many(flight.imu[stop - 10 : stop])
+        odometry.aid(Fix(flight.imu[stop - 1, 0], position[stop - 1]))
+    assert np.linalg.norm(odometry.step_many(flight.imu[2500:3500])[-1, POSITION] - position[3499]) < 0.5  # of 1 m

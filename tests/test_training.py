@@ -174,6 +174,13 @@ def test_the_growth_of_drag_is_found_and_a_crash_is_left_out_of_the_offset():
     assert offset_mps2(stretch, airborne, law) == pytest.approx(Airframe().offset_mps2[:2], abs=0.01)
 
 
+def test_a_scrape_along_a_wall_does_not_add_to_the_drag():
+    (stretch,) = stretches(simulate(replace(PLAN, duration_s=20, speed_mps=1.0), rate_hz=100))
+    scrape = np.nanargmax(np.linalg.norm(stretch.velocity[:, :2], axis=1)) + np.arange(-10, 10)
+    stretch.imu[scrape, :2] -= 2 * stretch.velocity[scrape, :2]
+    assert describe_airframe([stretch], "mine")[0].drag_per_s == pytest.approx(0.39, rel=0.05)
+
+
 def test_neither_a_biased_velocity_nor_a_jump_in_position_reaches_the_labels():
     truth = FLIGHTS[0].truth
     biased = replace(FLIGHTS[0], truth=replace(truth, velocity=truth.velocity + np.array([0, 0.03, 0.05])))

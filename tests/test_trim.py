@@ -75,3 +75,14 @@ def test_each_flight_is_trimmed_on_its_own_takeoff():
     plans = [Plan(duration_s=4, sideways_takeoff_mps=0.8 * (number == 3)) for number in range(8)]
     errors_mps = trimmed_errors_mps(simulate(plans, Airframe(offset_spread_mps2=0.06), rate_hz=100))
     assert 3 not in errors_mps and len(errors_mps) >= 4 and max(errors_mps.values()) < 0.2
+
+
+@pytest.mark.parametrize(("touch_s", "is_trimmed"), [(1.0, False), (2.1, True)])
+def test_a_touch_of_the_floor_ends_the_trim_with_what_it_has_seen(touch_s, is_trimmed):
+    imu = simulate(Plan("hover", 8), rate_hz=100).imu
+    touch = imu[:, 0].searchsorted(TIMES.liftoff_s + touch_s)
+    imu[touch - 10 : touch, 3] -= 12
+    imu[touch : touch + 2, 3] += 40
+    rows = estimate(imu)
+    assert has(rows, Status.LANDING)[touch + 10]
+    assert has(rows, Status.TRIMMED)[touch + 600] == is_trimmed

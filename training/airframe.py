@@ -11,7 +11,6 @@ from ..firmware_bridge.health import spans
 from ..onboard import DinsioError
 from ..onboard.kernel.observer import drag_per_s
 from ..onboard.kernel.phases import TAKEOFF_S
-from ..onboard.kernel.trim import SETTLE_S
 from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .attitude import offline_attitude
@@ -25,8 +24,9 @@ DRAG_WINDOW_S = 3.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
 OUTLIER_MISSES = 6.0  # times the usual one
+KNOCK_MISSES, REWEIGHTINGS = 3.0, 4  # a tick that misses the drag law by this many times the usual counts half
 LAW_RIDGE = 30.0  # in ticks of unit terms: until flights show that drag grows, it is taken not to
-TAKEOFF = slice(round(SETTLE_S * RATE_HZ), round(TAKEOFF_S * RATE_HZ))
+TAKEOFF_TICKS = round(TAKEOFF_S * RATE_HZ)
 
 
 def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo, float]:
@@ -36,8 +36,8 @@ def describe_airframe(stretches: list[Stretch], vehicle: str) -> tuple[ModelInfo
     labelled = [stretch for stretch in level if stretch.is_labelled] if has_ample_labels(level) else []
     pairs = [_against_labels(stretch) for stretch in labelled] or [_against_gyro(stretch) for stretch in level]
     terms, force = (np.concatenate(side) for side in zip(*pairs, strict=True))
-    shared, spread = float(terms[:, 0] @ force), np.linalg.norm(terms[:, 0]) + 1e-9
-    mean_drag_per_s, correlation = shared / spread**2, shared / spread / (np.linalg.norm(force) + 1e-9)
+    correlation = terms[:, 0] @ force / (np.linalg.norm(terms[:, 0]) * np.linalg.norm(force) + 1e-9)
+    mean_drag_per_s = float(terms[:, 0] @ force / (terms[:, 0] @ terms[:, 0] + 1e-9))
     if not (correlation > MIN_DRAG_CORRELATION and DRAG_RANGE_PER_S[0] < mean_drag_per_s < DRAG_RANGE_PER_S[1]):
         raise DinsioError(
             f"these flights show no rotor drag (correlation {correlation:.2f}), which is what the network learns: "
@@ -68,7 +68,13 @@ def offset_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:
     if len(offsets := labelled_offsets_mps2(stretch, flight, law)):
         return offsets.mean(axis=0)
     # Without labels, a take-off is taken as vertical; failing that, the flight as going nowhere.
-    return stretch.imu[flight, :2][TAKEOFF if took_off(stretch, flight) else slice(None)].mean(axis=0)
+    lateral = stretch.imu[flight, :2]
+    return takeoff_mean(lateral) if took_off(stretch, flight) else lateral.mean(axis=0)
+
+
+def takeoff_mean(values: Array) -> Array:
+    """Over the first ticks, weighted as the estimator's trim weighs them."""
+    return np.average(values[:TAKEOFF_TICKS], axis=0, weights=1 + np.arange(TAKEOFF_TICKS))
 
 
 def labelled_offsets_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:
@@ -87,7 +93,7 @@ def flights_in(stretch: Stretch) -> list[slice]:
 
 def took_off(stretch: Stretch, flight: slice) -> bool:
     was_on_ground = stretch.begins_at_liftoff or bool(stretch.at_rest[: flight.start].any())
-    return was_on_ground and flight.stop - flight.start > TAKEOFF.stop
+    return was_on_ground and flight.stop - flight.start > TAKEOFF_TICKS
 
 
 def require_mounting(stretches: list[Stretch], thrust_axis: Array) -> None:
@@ -118,8 +124,20 @@ def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
     turning = np.column_stack([load * rate, np.gradient(rate, axis=0), np.ones_like(load)])[known]
     columns = [drag_mps2(unit, load, stretch.velocity) for unit in np.eye(4).tolist()] + [stretch.imu[:, :2]]
     both = _smooth(np.stack(columns, axis=-1)[known]).reshape(known.sum(), -1)
-    both = (both - turning @ np.linalg.lstsq(turning, both, rcond=None)[0]).reshape(-1, len(columns))
-    return both[:, :-1], both[:, -1]
+
+    def weighted(trust: Array) -> list[Array]:
+        rest = _unexplained(trust * both, trust * turning)
+        return np.split(rest.reshape(-1, len(columns)), [-1], axis=1)
+
+    terms, force = weighted(trust := np.ones((len(both), 1)))
+    for _ in range(REWEIGHTINGS):  # by Cauchy's weights, or one crash would add a tenth to the drag
+        miss = np.linalg.norm(_unexplained(force, terms).reshape(-1, 2) / trust, axis=1, keepdims=True)
+        terms, force = weighted(trust := 1 / np.hypot(1, miss / (KNOCK_MISSES * np.median(miss) + 1e-9)))
+    return terms, force[:, 0]
+
+
+def _unexplained(values: Array, terms: Array) -> Array:
+    return values - terms @ np.linalg.lstsq(terms, values, rcond=None)[0]
 
 
 def _against_gyro(stretch: Stretch) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from .stretches import RATE_HZ, Stretch
 CROP_TICKS = 500
 LEVELLING_S = 1.0
 TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
-BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.75  # the less flight there is, the more of it is blended
+BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.9  # the less flight there is, the more of it is blended
 MIN_BLENDED_LABELS = 0.25  # of a crop's ticks
 CRUISE_STD_MPS = 1.1  # at most: most crops get far less
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
@@ -75,7 +75,8 @@ class Table:
         attitude, law = attitude.reshape(crops, -1, 3, 3), self.info.drag_law
         up = attitude[..., 2, :].copy()
 
-        if may_blend:  # only labelled crops, since the loss of the others needs the readings as they were
+        # Only labelled crops, since the loss of the others needs the readings as they were.
+        if may_blend and np.isfinite(velocity).any():
             blended = blend(imu, np.where(airborne[..., None], velocity, np.nan), attitude, law, random)
             is_labelled = np.isfinite(blended[1]).mean(axis=(1, 2)) > MIN_BLENDED_LABELS
             chosen = is_labelled & (random.random(crops) < self.blended_share)

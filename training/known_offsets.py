@@ -11,7 +11,7 @@ from scipy.stats import norm
 from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS
 from ..onboard.settings import ModelInfo
 from ..onboard.units import Array
-from .airframe import TAKEOFF, flights_in, labelled_offsets_mps2, took_off
+from .airframe import TAKEOFF_TICKS, flights_in, labelled_offsets_mps2, takeoff_mean, took_off
 from .stretches import RATE_HZ, Stretch
 
 MIN_FLIGHT_S = 10.0
@@ -29,9 +29,11 @@ def with_known_offsets(info: ModelInfo, stretches: list[Stretch], base: ModelInf
     level = [stretch.turned(np.array(info.mounting)) for stretch in stretches]
     labelled = list(_labelled_flights(level, info))
     known, biases = _from_labels(labelled, info.drag_per_s)
-    misses = biases - np.median(biases, axis=0) if len(biases) >= MIN_FLIGHTS else np.array(biases or 0)
     # A human pilot's take-offs are far less vertical than a position controller's, and big rotors stir more air.
-    miss_mps = max(_spread(misses, 80), _wander_mps(labelled))
+    if len(biases) >= MIN_FLIGHTS:
+        miss_mps = _spread(biases - np.median(biases, axis=0), 80)
+    else:
+        miss_mps = max(_spread(np.array(biases or 0), 80), _wander_mps(labelled))
     settings = replace(
         info.filter,
         trim_std_mps=max(info.filter.trim_std_mps, miss_mps),
@@ -68,7 +70,7 @@ def _labelled_flights(stretches: list[Stretch], info: ModelInfo) -> Iterator[Lab
 def _wander_mps(labelled: list[LabelledFlight]) -> float:
     """How far a look as brief as a take-off is from the whole flight's offset."""
     looks = [
-        uniform_filter1d(offsets - offsets.mean(axis=0), TAKEOFF.stop - TAKEOFF.start, axis=0)[:: TAKEOFF.stop]
+        uniform_filter1d(offsets - offsets.mean(axis=0), TAKEOFF_TICKS * 3 // 4, axis=0)[::TAKEOFF_TICKS]
         for *_, offsets in labelled
     ]
     return _spread(np.concatenate(looks), 50) if looks else 0.0
@@ -84,8 +86,8 @@ def _from_labels(labelled: list[LabelledFlight], drag_per_s: float) -> tuple[lis
     known, biases = [], []
     for stretch, flight, offsets in labelled:
         known.append(offsets.mean(axis=0))
-        if np.linalg.norm(stretch.velocity[flight, :2][TAKEOFF], axis=1).mean() < VERTICAL_MPS:
-            biases.append(-stretch.imu[flight, :2][TAKEOFF].mean(axis=0) / drag_per_s - known[-1])
+        if takeoff_mean(np.linalg.norm(stretch.velocity[flight, :2], axis=1)) < VERTICAL_MPS:
+            biases.append(-takeoff_mean(stretch.imu[flight, :2]) / drag_per_s - known[-1])
     return known, biases
 
 
@@ -99,7 +101,7 @@ def _from_round_trips(stretches: list[Stretch], drag_per_s: float) -> list[Array
         for flight in flights_in(stretch):
             implied = -stretch.imu[flight, :2] / drag_per_s
             if took_off(stretch, flight) and len(implied) >= MIN_FLIGHT_S * RATE_HZ:
-                miss = implied[TAKEOFF].mean(axis=0) - implied.mean(axis=0)
+                miss = takeoff_mean(implied) - implied.mean(axis=0)
                 if np.linalg.norm(miss) < ROUND_TRIP_MPS:
                     means.append(implied.mean(axis=0))
                     misses.append(miss)

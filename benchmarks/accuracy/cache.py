@@ -47,15 +47,16 @@ def with_all_labels(suite: Suite, seed: int, steps: int | None) -> Training:
 
 
 def _source_digests() -> dict[str, str]:
-    shared = (
+    shared = [
         "training/stretches.py",
         "training/airframe.py",
         "onboard/settings.py",
         "benchmarks/accuracy/baselines/learning.py",
-    )
-    baselines = {kind: (*shared, f"benchmarks/accuracy/baselines/{kind}.py") for kind in get_args(Kind)}
-    ours = {"ours": ("training/*.py", "onboard/kernel/observer.py", "onboard/settings.py")}
-    return {kind: digest([], sources) for kind, sources in (baselines | ours).items()}
+    ]
+    sources = {kind: [*shared, f"benchmarks/accuracy/baselines/{kind}.py"] for kind in get_args(Kind)}
+    sources["drag_filter"] += ["benchmarks/accuracy/baselines/tuning.py", "training/known_offsets.py"]
+    sources["ours"] = ["training/*.py", "onboard/kernel/observer.py", "onboard/settings.py"]
+    return {kind: digest([], patterns) for kind, patterns in sources.items()}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ BASELINE_S = 0.3  # positions this far apart give a velocity
 HOVER_MPS = 0.15
 STANDING_STD_MPS = 0.05
 ALIGNING_M = 0.4  # of horizontal travel, before the two headings are compared
+MIN_AGREEMENT_M2PS = 0.05  # five seconds at 0.1 m/s. A hover's jitter and a fix's noise add up to little.
 ALIGNED_STD_RAD = 0.3
 RELOCATION_SIGMAS = 10.0
 MISSES_TO_RELOCATE = 5
@@ -108,13 +109,12 @@ def _align(aiding: Record, kf: Record, own: Vector, external: Vector, std_mps: f
     if speed_mps < HOVER_MPS:  # standing still looks the same from every heading
         for axis in range(2):
             observe(kf, VELOCITY + axis, 0.0, max(STANDING_STD_MPS + 2 * speed_mps, std_mps))
-        return
     if speed_mps > 3 * norm(own) + 2:  # motion that the IMU does not feel at all is a glitch
         return
     aiding.travelled_m += speed_mps * interval_s
     aiding.agreement[0] += dot(own, external) * interval_s
     aiding.agreement[1] += cross(own, external)[2] * interval_s
-    if aiding.travelled_m < ALIGNING_M:
+    if aiding.travelled_m < ALIGNING_M or math.hypot(aiding.agreement[0], aiding.agreement[1]) < MIN_AGREEMENT_M2PS:
         return
     turn = scaled(UP, math.atan2(aiding.agreement[1], aiding.agreement[0]))
     turn_world(kf, turn)

@@ -88,7 +88,8 @@ def lose_track(state: Record, dt_s: float) -> None:
     """Nothing is known of the motion: hold the position and let its uncertainty grow."""
     kf = state.kf
     state.is_lost = True
-    state.trim.is_open = False
+    if state.trim.is_open:
+        close_window(state.trim, kf, state.settings, 0.0)
     if state.phases.phase != REST:
         kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
         for axis in range(3):
@@ -127,9 +128,10 @@ def fuse_tick(state: Record, output: Any) -> None:
     if state.wrong_gravity or (has_looked and is_carried):
         phase = REST
     if state.trim.is_open:
-        watch_takeoff(state.trim, kf, vector(state.rotor_force), phases.elapsed_s, dt_s)
-        if phase == FLIGHT:
-            close_window(state.trim, kf, state.settings)
+        if phase == TAKEOFF:
+            watch_takeoff(state.trim, kf, vector(state.rotor_force), phases.elapsed_s, dt_s)
+        else:
+            close_window(state.trim, kf, state.settings, phases.elapsed_s)
     if phase != phases.phase:
         _enter(state, phase)
 
@@ -152,7 +154,6 @@ def fuse_tick(state: Record, output: Any) -> None:
 @compiled
 def _enter(state: Record, phase: int) -> None:
     kf, trim = state.kf, state.trim
-    trim.is_open = False
     if state.phases.phase == REST:
         # Each flight has its own offset.
         trim.is_trimmed = False

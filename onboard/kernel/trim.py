@@ -8,8 +8,8 @@ from .kalman import OFFSET, VELOCITY, observe, reset
 
 AUTO, START, OFF = range(3)
 
-SETTLE_S = 0.5  # near the floor, the airflow is not yet that of flight
 STEADY_S = 1.2  # by now the lurch of lift-off is over
+MIN_CLIMB_S = 1.7  # a touch of the floor may cut the climb short
 FAMILIAR_ALLOWANCE_MPS = 0.12  # an offset that training saw is evidence for a vertical climb, a new one against
 START_ALLOWANCE_MPS = 0.5  # the user vouches for it, and with no rest before it our own view is poor
 MAX_OFFSET_SIGMAS = 3.5
@@ -42,21 +42,22 @@ def open_window(trim: Record, kf: Record) -> None:
 
 @compiled
 def watch_takeoff(trim: Record, kf: Record, force: Vector, elapsed_s: float, dt_s: float) -> None:
-    """Take in one tick of the climb, in the rotor frame."""
-    if elapsed_s > SETTLE_S:
-        follow(trim.mean, scaled(force, -1 / trim.drag_per_s), min(dt_s / (elapsed_s - SETTLE_S), 1.0))
+    """Take in one tick of the climb, in the rotor frame. Its weight is its age: the floor disturbs the first ones."""
+    follow(trim.mean, scaled(force, -1 / trim.drag_per_s), 2 * dt_s / (elapsed_s + dt_s))
     if elapsed_s > STEADY_S:
         follow(trim.drift, vector(kf.x, VELOCITY), min(dt_s / (elapsed_s - STEADY_S), 1.0))
 
 
 @compiled
-def close_window(trim: Record, kf: Record, settings: Record) -> None:
+def close_window(trim: Record, kf: Record, settings: Record, elapsed_s: float) -> None:
     """Trim if the climb was vertical. The filter's position follows, since it knows what the offset did to it."""
+    trim.is_open = False
     offset, std_mps, familiarity = _likeliest_offset(trim, settings)
     allowance_mps = FAMILIAR_ALLOWANCE_MPS * (familiarity - 1 / 3) if trim.known_count else 0.0
     limit_mps = settings.max_takeoff_drift_mps + (START_ALLOWANCE_MPS if trim.at_start else allowance_mps)
     trim.is_trimmed = (
-        math.hypot(trim.drift[0], trim.drift[1]) < limit_mps
+        elapsed_s > MIN_CLIMB_S
+        and math.hypot(trim.drift[0], trim.drift[1]) < limit_mps
         and math.hypot(trim.mean[0], trim.mean[1]) < MAX_OFFSET_SIGMAS * settings.offset_std_mps
     )
     if not trim.is_trimmed:
