@@ -86,3 +86,13 @@ def test_a_touch_of_the_floor_ends_the_trim_with_what_it_has_seen(touch_s, is_tr
     rows = estimate(imu)
     assert has(rows, Status.LANDING)[touch + 10]
     assert has(rows, Status.TRIMMED)[touch + 600] == is_trimmed
+
+
+def test_a_departure_just_before_the_climb_ends_hardly_spoils_the_trim():
+    imu, ticks = simulate(Plan("hover", 8), rate_hz=100).imu, np.arange(30)
+    leaving = imu.copy()
+    start = imu[:, 0].searchsorted(TIMES.liftoff_s + 2.15)
+    leaving[start + ticks, 1] -= 0.3  # a lever arm and the first of the drag
+    leaving[start + ticks, 5] += np.where(ticks < 15, 1.0, -1.0)
+    calm, hasty = (estimate(each)[start + 500] for each in (imu, leaving))
+    assert int(hasty[-1]) & Status.TRIMMED and abs(hasty[8] - calm[8]) < 0.05

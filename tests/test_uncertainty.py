@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from dinsio.benchmarks.uncertainty import coverage, widened_to_fit
 from dinsio.firmware_bridge.logs import Log
 from dinsio.firmware_bridge.simulator import Airframe, Plan, simulate
@@ -24,3 +25,11 @@ def test_it_is_never_narrowed_and_one_crash_does_not_widen_it():
     velocity = flight.truth.velocity + np.outer(abs(flight.truth.t - 50) < 2, [3, 3, 3])
     crashed = replace(flight, truth=replace(flight.truth, velocity=velocity))
     assert widened(crashed).velocity_std_scale == Odometry().model.info.filter.velocity_std_scale
+
+
+@pytest.mark.parametrize(("trim", "least", "most"), [("auto", 1.99, 2.01), ("off", 1.01, 1.5)])
+def test_the_spread_of_an_untrimmed_offset_is_not_widened_again(trim, least, most):
+    imu, odometry = simulate(Plan("hover", 10), rate_hz=100).imu[:1200], Odometry(trim=trim)
+    settings = (replace(odometry.model.info.filter, velocity_std_scale=scale) for scale in (1.0, 2.0))
+    plain, wide = (odometry.reset(each).step_many(imu)[-1, 14] for each in settings)
+    assert least < wide / plain < most

@@ -11,6 +11,7 @@ from ..firmware_bridge.health import spans
 from ..onboard import DinsioError
 from ..onboard.kernel.observer import drag_per_s
 from ..onboard.kernel.phases import TAKEOFF_S
+from ..onboard.kernel.trim import takeoff_weight
 from ..onboard.settings import FilterSettings, ModelInfo
 from ..onboard.units import GRAVITY_MPS2, Array
 from .attitude import offline_attitude
@@ -68,13 +69,15 @@ def offset_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:
     if len(offsets := labelled_offsets_mps2(stretch, flight, law)):
         return offsets.mean(axis=0)
     # Without labels, a take-off is taken as vertical; failing that, the flight as going nowhere.
-    lateral = stretch.imu[flight, :2]
-    return takeoff_mean(lateral) if took_off(stretch, flight) else lateral.mean(axis=0)
+    imu = stretch.imu[flight]
+    return takeoff_mps2(imu) if took_off(stretch, flight) else imu[:, :2].mean(axis=0)
 
 
-def takeoff_mean(values: Array) -> Array:
-    """Over the first ticks, weighted as the estimator's trim weighs them."""
-    return np.average(values[:TAKEOFF_TICKS], axis=0, weights=1 + np.arange(TAKEOFF_TICKS))
+def takeoff_mps2(imu: Array) -> Array:
+    """The lateral specific force of a flight's climb, as the estimator's trim sees it."""
+    climb = imu[:TAKEOFF_TICKS]
+    weights = takeoff_weight((1 + np.arange(len(climb))) / RATE_HZ, climb[:, 3], climb[:, 4])
+    return np.average(climb[:, :2], axis=0, weights=weights)
 
 
 def labelled_offsets_mps2(stretch: Stretch, flight: slice, law: Sequence[float]) -> Array:

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from ..onboard.kernel.trim import MAX_KNOWN_OFFSETS
 from ..onboard.settings import ModelInfo
 from ..onboard.units import Array
-from .airframe import TAKEOFF_TICKS, flights_in, labelled_offsets_mps2, takeoff_mean, took_off
+from .airframe import TAKEOFF_TICKS, flights_in, labelled_offsets_mps2, takeoff_mps2, took_off
 from .stretches import RATE_HZ, Stretch
 
 MIN_FLIGHT_S = 10.0
@@ -86,8 +86,8 @@ def _from_labels(labelled: list[LabelledFlight], drag_per_s: float) -> tuple[lis
     known, biases = [], []
     for stretch, flight, offsets in labelled:
         known.append(offsets.mean(axis=0))
-        if takeoff_mean(np.linalg.norm(stretch.velocity[flight, :2], axis=1)) < VERTICAL_MPS:
-            biases.append(-takeoff_mean(stretch.imu[flight, :2]) / drag_per_s - known[-1])
+        if np.linalg.norm(stretch.velocity[flight, :2][:TAKEOFF_TICKS], axis=1).mean() < VERTICAL_MPS:
+            biases.append(-takeoff_mps2(stretch.imu[flight]) / drag_per_s - known[-1])
     return known, biases
 
 
@@ -101,7 +101,7 @@ def _from_round_trips(stretches: list[Stretch], drag_per_s: float) -> list[Array
         for flight in flights_in(stretch):
             implied = -stretch.imu[flight, :2] / drag_per_s
             if took_off(stretch, flight) and len(implied) >= MIN_FLIGHT_S * RATE_HZ:
-                miss = takeoff_mean(implied) - implied.mean(axis=0)
+                miss = -takeoff_mps2(stretch.imu[flight]) / drag_per_s - implied.mean(axis=0)
                 if np.linalg.norm(miss) < ROUND_TRIP_MPS:
                     means.append(implied.mean(axis=0))
                     misses.append(miss)

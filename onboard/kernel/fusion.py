@@ -38,7 +38,7 @@ STATE = record(
     aiding=AIDING,
     observer=OBSERVER,
     drag_law=(4,),
-    rotor_force=(3,),  # the newest tick's, as measured
+    rotor_readings=(6,),  # the newest tick's, with the offset still in
     rest_gyro_bias=(3,),  # for the network's input: the filter's own would feed its errors back
     removed_offset=(2,),  # from the network's input
     wrong_gravity=bool,
@@ -115,7 +115,7 @@ def fuse_tick(state: Record, output: Any) -> None:
     """`output` is the network's velocity and the logarithm of its deviation."""
     kf, phases, senses, dt_s = state.kf, state.phases, state.senses, state.intake.tick_s
     # A hand shakes a vehicle too, but it also tilts gravity into the rotor plane, as a quiet flight never does.
-    handling = (math.hypot(state.rotor_force[0], state.rotor_force[1]) / HAND_MPS2) ** 2
+    handling = (math.hypot(state.rotor_readings[0], state.rotor_readings[1]) / HAND_MPS2) ** 2
     sense(senses, state.intake.tick, dt_s, state.settings.rotor_vibration_mps2 * max(handling, 1.0))
     sense_holding(senses, vector(state.mounting[2]), dt_s, state.settings.rotor_vibration_mps2)
     has_looked = senses.ticks * dt_s > SETTLING_S
@@ -129,7 +129,7 @@ def fuse_tick(state: Record, output: Any) -> None:
         phase = REST
     if state.trim.is_open:
         if phase == TAKEOFF:
-            watch_takeoff(state.trim, kf, vector(state.rotor_force), phases.elapsed_s, dt_s)
+            watch_takeoff(state.trim, kf, state.rotor_readings, phases.elapsed_s, dt_s)
         else:
             close_window(state.trim, kf, state.settings, phases.elapsed_s)
     if phase != phases.phase:

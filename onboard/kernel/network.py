@@ -23,8 +23,10 @@ def fill_network_input(state: Record, features: Any) -> None:
     dt_s = state.intake.tick_s
     for axis in range(3):
         direction = vector(state.mounting[axis])
-        features[axis] = state.rotor_force[axis] = min(max(dot(direction, accel), -MAX_INPUT[0]), MAX_INPUT[0])
+        features[axis] = min(max(dot(direction, accel), -MAX_INPUT[0]), MAX_INPUT[0])
         features[3 + axis] = min(max(dot(direction, gyro), -MAX_INPUT[1]), MAX_INPUT[1])
+    for channel in range(6):
+        state.rotor_readings[channel] = features[channel]
     if state.phases.phase == REST:
         store(state.removed_offset, (0.0, 0.0))
         if state.phases.has_rested:

@@ -1,5 +1,6 @@
 """The way of a sample through the estimator, and the entry points that Python calls."""
 
+import math
 from typing import Any
 
 from ..estimate import Status
@@ -12,7 +13,7 @@ from .fusion import begin, fuse_tick, lose_track, regain_track
 from .history import roll_history
 from .intake import BAD_STAMP, INVALID, admit, close_tick, is_lost, take_slice
 from .jit import SOURCE_DIGEST, Record, compiled, entry_point
-from .kalman import POSITION, VELOCITY
+from .kalman import OFFSET, POSITION, VELOCITY
 from .network import fill_network_input
 from .observer import guess, restart
 from .phases import REST
@@ -58,6 +59,16 @@ def _integrate(state: Record) -> bool:
 
 
 @compiled
+def _velocity_std(state: Record, index: int) -> float:
+    """Widened by the model's scale, but for what an untrimmed offset explains: its spread was measured already."""
+    covariance, untrimmed = state.kf.covariance, 0.0
+    if not state.trim.is_trimmed:
+        for offset in (OFFSET, OFFSET + 1):
+            untrimmed += covariance[index, offset] ** 2 / (covariance[offset, offset] + 1e-12)
+    return math.sqrt(untrimmed + max(covariance[index, index] - untrimmed, 0.0) * state.settings.velocity_std_scale**2)
+
+
+@compiled
 def _write_row(state: Record, row: Array) -> None:
     kf, settings = state.kf, state.settings
     row[0] = state.intake.stamp
@@ -66,7 +77,7 @@ def _write_row(state: Record, row: Array) -> None:
     store(row, ZERO if state.phases.phase == REST else vector(kf.x, VELOCITY), 8)
     for axis in range(3):
         row[11 + axis] = kalman.std(kf, POSITION + axis) * settings.position_std_scale
-        row[14 + axis] = kalman.std(kf, VELOCITY + axis) * settings.velocity_std_scale
+        row[14 + axis] = _velocity_std(state, VELOCITY + axis)
     row[17] = (
         state.phases.phase
         | state.intake.faults

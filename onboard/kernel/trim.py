@@ -1,13 +1,16 @@
 """A vertical take-off reveals the offset: whatever drag the accelerometer shows during it is false."""
 
 import math
+from typing import Any
 
-from .algebra import Vector, follow, scaled, vector
+from ..units import Array
+from .algebra import follow, scaled, vector
 from .jit import Record, compiled, record
 from .kalman import OFFSET, VELOCITY, observe, reset
 
 AUTO, START, OFF = range(3)
 
+CALM_RADPS = 0.3
 STEADY_S = 1.2  # by now the lurch of lift-off is over
 MIN_CLIMB_S = 1.7  # a touch of the floor may cut the climb short
 FAMILIAR_ALLOWANCE_MPS = 0.12  # an offset that training saw is evidence for a vertical climb, a new one against
@@ -27,9 +30,18 @@ TRIM = record(
     is_open=bool,
     at_start=bool,  # the user said that the log begins with this take-off
     is_trimmed=bool,
+    weight=float,  # of the ticks so far
     mean=(2,),  # of the lateral velocity that drag implies
     drift=(2,),  # the filter's horizontal velocity, which starts from the known zero of the ground
 )
+
+
+def takeoff_weight(elapsed_s: Any, roll_radps: Any, pitch_radps: Any) -> Any:
+    """The floor disturbs the first ticks of a climb, and a vehicle that tilts is about to leave it."""
+    return elapsed_s / (1 + (roll_radps**2 + pitch_radps**2) / CALM_RADPS**2)
+
+
+_takeoff_weight = compiled(takeoff_weight)
 
 
 @compiled
@@ -38,12 +50,15 @@ def open_window(trim: Record, kf: Record) -> None:
     if trim.is_open:  # a prior on the offset would make a large one look like drift
         reset(kf, OFFSET, (kf.x[OFFSET], kf.x[OFFSET + 1]), OPEN_OFFSET_STD_MPS)
     trim.at_start = trim.is_trimmed = False
+    trim.weight = 0.0
 
 
 @compiled
-def watch_takeoff(trim: Record, kf: Record, force: Vector, elapsed_s: float, dt_s: float) -> None:
-    """Take in one tick of the climb, in the rotor frame. Its weight is its age: the floor disturbs the first ones."""
-    follow(trim.mean, scaled(force, -1 / trim.drag_per_s), 2 * dt_s / (elapsed_s + dt_s))
+def watch_takeoff(trim: Record, kf: Record, readings: Array, elapsed_s: float, dt_s: float) -> None:
+    """Take in one tick of the climb, in the rotor frame."""
+    weight = _takeoff_weight(elapsed_s, readings[3], readings[4])
+    trim.weight += weight
+    follow(trim.mean, scaled(vector(readings), -1 / trim.drag_per_s), weight / trim.weight)
     if elapsed_s > STEADY_S:
         follow(trim.drift, vector(kf.x, VELOCITY), min(dt_s / (elapsed_s - STEADY_S), 1.0))
 
