@@ -13,6 +13,7 @@ from .metrics import Comparison, compare
 
 INTERVAL_SIGMAS = 1.96  # the 95% interval
 FITTED_PERCENT, FITTED_SIGMAS = 90, 1.645  # further out, one crash would decide
+WIDENINGS = 4  # at most: untrimmed, only a part of the deviation follows the scale
 NEW_TRACK_MARGIN = 1.2  # errors on new tracks are about this much wider than on those that the network knows
 
 
@@ -40,11 +41,20 @@ def widened_to_fit(odometry: Odometry, logs: list[Log]) -> FilterSettings:
 
     They are never narrowed: such flights are flown like the training ones, and the next may not be.
     """
-    settings, sigmas, position_sigmas = odometry.model.info.filter, [], []
+    settings = odometry.model.info.filter
+    for _ in range(WIDENINGS):
+        settings, before = _widened_once(odometry, settings, logs), settings
+        if settings.velocity_std_scale < 1.02 * before.velocity_std_scale:
+            break
+    return settings
+
+
+def _widened_once(odometry: Odometry, settings: FilterSettings, logs: list[Log]) -> FilterSettings:
+    sigmas, position_sigmas = [], []
     for log in logs:
         if log.reference is None:
             continue
-        rows = odometry.reset().step_many(log.imu)
+        rows = odometry.reset(settings).step_many(log.imu)
         flying = rows[:, -1].astype(int) & Status.REST == 0
         with suppress(DinsioError):  # the estimator saw no flight where this log has labels
             sigmas.append(velocity_errors_in_sigmas(rows[flying], log.reference))

@@ -125,3 +125,13 @@ def test_a_crawl_is_enough_to_find_the_heading(heading_deg):
         odometry.step_many(flight.imu[stop - 10 : stop])
         odometry.aid(Fix(flight.imu[stop - 1, 0], position[stop - 1]))
     assert np.linalg.norm(odometry.step_many(flight.imu[2500:3500])[-1, POSITION] - position[3499]) < 0.5  # of 1 m
+
+
+@pytest.mark.parametrize("std_m", [0.02, 0.1, 0.5])
+def test_the_noise_of_fixes_gives_a_hover_no_heading(std_m):
+    flight, odometry = simulate(Plan("hover", 90), rate_hz=50), Odometry()
+    noisy = np.random.default_rng(0).normal(flight.truth.position, std_m)
+    for stop in range(5, 4500, 5):
+        rows = odometry.step_many(flight.imu[stop - 5 : stop])
+        odometry.aid(Fix(rows[-1, 0], noisy[stop - 1], position_std_m=std_m))
+    assert abs(Rotation.from_quat(rows[-1, 4:8]).as_rotvec(degrees=True)[2]) < 3

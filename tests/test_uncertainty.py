@@ -33,3 +33,8 @@ def test_the_spread_of_an_untrimmed_offset_is_not_widened_again(trim, least, mos
     settings = (replace(odometry.model.info.filter, velocity_std_scale=scale) for scale in (1.0, 2.0))
     plain, wide = (odometry.reset(each).step_many(imu)[-1, 14] for each in settings)
     assert least < wide / plain < most
+
+
+def test_an_untrimmed_flight_is_covered_too():
+    flight = simulate(replace(PLAN, sideways_takeoff_mps=1.0), Airframe(drag_per_s=0.9), rate_hz=100)
+    assert coverage(Odometry().reset(widened(flight)).step_many(flight.imu), flight.truth) > 0.96

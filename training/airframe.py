@@ -25,7 +25,8 @@ DRAG_WINDOW_S = 3.0
 DRAG_RANGE_PER_S = (0.03, 3.0)
 MIN_DRAG_CORRELATION = 0.3
 OUTLIER_MISSES = 6.0  # times the usual one
-KNOCK_MISSES, REWEIGHTINGS = 3.0, 4  # a tick that misses the drag law by this many times the usual counts half
+REWEIGHTED_TERMS = (1, 1, 1, 1, 4, 4)  # the plain law first, since its growth would absorb a glitch in the labels
+KNOCK_MISSES = 3.0  # a tick that misses the drag law by this many times the usual counts half
 LAW_RIDGE = 30.0  # in ticks of unit terms: until flights show that drag grows, it is taken not to
 TAKEOFF_TICKS = round(TAKEOFF_S * RATE_HZ)
 
@@ -133,8 +134,8 @@ def _against_labels(stretch: Stretch) -> tuple[Array, Array]:
         return np.split(rest.reshape(-1, len(columns)), [-1], axis=1)
 
     terms, force = weighted(trust := np.ones((len(both), 1)))
-    for _ in range(REWEIGHTINGS):  # by Cauchy's weights, or one crash would add a tenth to the drag
-        miss = np.linalg.norm(_unexplained(force, terms).reshape(-1, 2) / trust, axis=1, keepdims=True)
+    for count in REWEIGHTED_TERMS:  # by Cauchy's weights, or one crash would add a tenth to the drag
+        miss = np.linalg.norm(_unexplained(force, terms[:, :count]).reshape(-1, 2) / trust, axis=1, keepdims=True)
         terms, force = weighted(trust := 1 / np.hypot(1, miss / (KNOCK_MISSES * np.median(miss) + 1e-9)))
     return terms, force[:, 0]
 

@@ -19,6 +19,7 @@ MIN_FLIGHTS = 6  # fewer do not show how offsets are spread
 VERTICAL_MPS = 0.5
 ROUND_TRIP_MPS = 0.15
 SAME_OFFSET_MPS = 0.08
+LOOK_TICKS = TAKEOFF_TICKS * 3 // 4  # a plain mean of this many is as noisy as the trim's rising weights
 BASE_BIAS_FLIGHTS = 2  # a base model's take-off bias counts as this many flights
 
 LabelledFlight = tuple[Stretch, slice, Array]  # with the offset that each tick shows
@@ -70,7 +71,7 @@ def _labelled_flights(stretches: list[Stretch], info: ModelInfo) -> Iterator[Lab
 def _wander_mps(labelled: list[LabelledFlight]) -> float:
     """How far a look as brief as a take-off is from the whole flight's offset."""
     looks = [
-        uniform_filter1d(offsets - offsets.mean(axis=0), TAKEOFF_TICKS * 3 // 4, axis=0)[::TAKEOFF_TICKS]
+        uniform_filter1d(offsets - offsets.mean(axis=0), LOOK_TICKS, axis=0)[::TAKEOFF_TICKS]
         for *_, offsets in labelled
     ]
     return _spread(np.concatenate(looks), 50) if looks else 0.0

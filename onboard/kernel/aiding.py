@@ -9,10 +9,12 @@ from .kalman import ATTITUDE, HEADING, POSITION, VELOCITY, observe, reset, std, 
 
 AIDED_S = 1.0
 BASELINE_S = 0.3  # positions this far apart give a velocity
+BASELINE_NOISE_MPS = 0.2  # noisy ones must be further apart
 HOVER_MPS = 0.15
 STANDING_STD_MPS = 0.05
 ALIGNING_M = 0.4  # of horizontal travel, before the two headings are compared
-MIN_AGREEMENT_M2PS = 0.05  # five seconds at 0.1 m/s. A hover's jitter and a fix's noise add up to little.
+MIN_AGREEMENT_M2PS = 0.05  # five seconds at 0.1 m/s, and more than a hover's jitter adds up to
+AGREEMENT_SIGMAS = 4.0
 ALIGNED_STD_RAD = 0.3
 RELOCATION_SIGMAS = 10.0
 MISSES_TO_RELOCATE = 5
@@ -29,6 +31,7 @@ AIDING = record(
     own_travel=(3,),  # our own displacement since then
     travelled_m=float,
     agreement=(2,),  # sums of the dot and cross products of our horizontal velocity with the external one
+    agreement_variance=float,  # that the fixes' noise alone would give them
     room_m=float,
     room_centre=(3,),
 )
@@ -75,7 +78,7 @@ def apply_fix(aiding: Record, kf: Record, fix: Array, age_s: float, is_flying: b
     else:
         observe(kf, POSITION + 2, position[2], position_std)
         reset(kf, POSITION, (position[0], position[1]), position_std)
-        if aiding.anchor_age_s >= BASELINE_S:
+        if aiding.anchor_age_s >= max(BASELINE_S, position_std / BASELINE_NOISE_MPS):
             per_s = 1 / aiding.anchor_age_s
             external = scaled(add(position, vector(aiding.anchor), -1.0), per_s)
             own = scaled(vector(aiding.own_travel), per_s)
@@ -114,7 +117,9 @@ def _align(aiding: Record, kf: Record, own: Vector, external: Vector, std_mps: f
     aiding.travelled_m += speed_mps * interval_s
     aiding.agreement[0] += dot(own, external) * interval_s
     aiding.agreement[1] += cross(own, external)[2] * interval_s
-    if aiding.travelled_m < ALIGNING_M or math.hypot(aiding.agreement[0], aiding.agreement[1]) < MIN_AGREEMENT_M2PS:
+    aiding.agreement_variance += (norm(own) * std_mps * interval_s) ** 2
+    needed_m2ps = max(MIN_AGREEMENT_M2PS, AGREEMENT_SIGMAS * math.sqrt(aiding.agreement_variance))
+    if aiding.travelled_m < ALIGNING_M or math.hypot(aiding.agreement[0], aiding.agreement[1]) < needed_m2ps:
         return
     turn = scaled(UP, math.atan2(aiding.agreement[1], aiding.agreement[0]))
     turn_world(kf, turn)

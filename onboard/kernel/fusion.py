@@ -88,7 +88,7 @@ def lose_track(state: Record, dt_s: float) -> None:
     """Nothing is known of the motion: hold the position and let its uncertainty grow."""
     kf = state.kf
     state.is_lost = True
-    if state.trim.is_open:
+    if state.trim.is_open:  # untrimmed, as if it had seen none of the climb
         close_window(state.trim, kf, state.settings, 0.0)
     if state.phases.phase != REST:
         kalman.reset(kf, VELOCITY, ZERO, UNKNOWN_SPEED_MPS)
