@@ -40,7 +40,9 @@ def streaming_graph(checkpoint: Checkpoint) -> onnx.ModelProto:
     for index, (block, past) in enumerate(zip(blocks, pasts, strict=True)):
         presents.append(now)
         taps = node("Concat", [now, past], f"taps{index}", axis=1)
-        hidden = node("Relu", [linear(taps, block.expand.weight, block.expand.bias, f"expand{index}")], f"relu{index}")
+        halves = zip(block.expand.weight.chunk(2), block.expand.bias.chunk(2), ("gate", "value"), strict=True)
+        gate, value = (linear(taps, weight, bias, f"{name}{index}") for weight, bias, name in halves)
+        hidden = node("Mul", [node("Tanh", [gate], f"tanh{index}"), value], f"hidden{index}")
         now = linear(hidden, block.project.weight, now, f"block{index}")
     guess = linear("features", network.shortcut, network.head.bias[OUTPUT_ROWS], "guess")
     linear(now, network.head.weight[OUTPUT_ROWS], guess, "velocity")

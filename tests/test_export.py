@@ -21,7 +21,7 @@ TENSORS, DESCRIPTION = read_tensors(PATH)
 
 
 def described(tensors=TENSORS, **changes):
-    return save(tensors, {"dinsio": json.dumps({"format_version": 1, **DESCRIPTION, **changes})})
+    return save(tensors, {"dinsio": json.dumps({"format_version": 2, **DESCRIPTION, **changes})})
 
 
 def weights(path):
@@ -82,7 +82,8 @@ BROKEN = {
     "cut short": (PATH.read_bytes()[:-100], "not a dinsio checkpoint"),
     "foreign": (save(TENSORS), "not a dinsio checkpoint"),
     "no description": (save(TENSORS, {"dinsio": "1"}), "not a dinsio checkpoint"),
-    "future": (described(format_version=2), "format version 2"),
+    "future": (described(format_version=3), "format version 3.*upgrade it"),
+    "past": (described(format_version=1), "format version 1.*train the model again"),
     "missing weights": (described({"scale": TENSORS["scale"]}), "no finished dinsio network"),
     "huge shape": (described(shape={"width": 10**7}), "no finished dinsio network"),
     "no model": (described(model=None), "description is missing"),

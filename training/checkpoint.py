@@ -20,7 +20,7 @@ from ..onboard.settings import ModelInfo
 from .lora import add_adapters, has_adapters
 from .network import Network, Shape
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 
 
@@ -70,12 +70,13 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             description = json.loads(file.metadata()["dinsio"])
-            version, names = description.pop("format_version"), file.keys()
+            version, names = int(description.pop("format_version")), file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise DinsioError(f"{path} is not a dinsio checkpoint") from error
     if version != FORMAT_VERSION:
-        raise DinsioError(f"{path} has format version {version}, which this dinsio cannot read: upgrade it")
+        remedy = "upgrade it" if version > FORMAT_VERSION else "train the model again"
+        raise DinsioError(f"{path} has format version {version}, which this dinsio cannot read: {remedy}")
     return tensors, description
 
 

@@ -31,6 +31,7 @@ WEIGHT_DECAY = 0.05
 AVERAGING = 0.99
 
 OnStep = Callable[[int, int], None]  # steps done, steps planned
+Optimisers = dict[str, torch.optim.Optimizer]
 
 
 @dataclass
@@ -75,9 +76,9 @@ def fit(
     network.to(training.device)
     average, best = copy.deepcopy(network), copy.deepcopy(network)
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimisers = _optimisers(network)
     networks = torch.nn.ModuleDict({"network": network, "average": average, "best": best})
-    progress = _resume(resume_file, fingerprint, networks, optimiser)
+    progress = _resume(resume_file, fingerprint, networks, optimisers)
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     shared = DistributedDataParallel(network) if processes > 1 else network
     adapter_pace = ADAPTER_PACE if has_adapters(network) else 1
@@ -88,11 +89,12 @@ def fit(
         batch = training.draw(math.ceil(CROPS / processes), np.random.default_rng([seed, progress.step, rank()]))
         progress.step += 1
         pace = min(progress.step / WARM_UP_STEPS, 1, 1.6 * (1.01 - progress.step / steps))
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace * adapter_pace
-        optimiser.zero_grad()
+        network.zero_grad()
         loss(shared(batch.features), batch)[0].backward()
         torch.nn.utils.clip_grad_norm_(parameters, 0.1)
-        optimiser.step()
+        for optimiser in optimisers.values():
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * pace * adapter_pace
+            optimiser.step()
         with torch.no_grad():
             for mean, value in zip(average.parameters(), network.parameters(), strict=True):
                 mean.lerp_(value, max(1 - AVERAGING, 9 / (progress.step + 8)))
@@ -102,13 +104,23 @@ def fit(
                     progress.best_loss, progress.best_step = held_out_loss, progress.step
                     best.load_state_dict(average.state_dict())
                 if rank() == 0:
-                    _save(resume_file, progress, networks, optimiser)
+                    _save(resume_file, progress, networks, optimisers)
         on_step(progress.step, steps)
     if not progress.best_step:
         raise DinsioError("the validation loss was never finite, so there is no model: run `dinsio check` on the logs")
     network.load_state_dict(best.state_dict())
     network.cpu().eval()
     return progress
+
+
+def _optimisers(network: Network) -> Optimisers:
+    """Muon gets further in as many steps, but is only for the blocks' full matrices."""
+    learned = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    matrices = [learned.pop(name) for name in list(learned) if name.startswith("blocks.") and name.endswith(".weight")]
+    optimisers: Optimisers = {"adam": torch.optim.AdamW(learned.values(), weight_decay=WEIGHT_DECAY, fused=True)}
+    if matrices:
+        optimisers["muon"] = torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
+    return optimisers
 
 
 def _from_first_process(*values: object) -> list:
@@ -119,25 +131,30 @@ def _from_first_process(*values: object) -> list:
     return shared
 
 
-def _save(path: Path, progress: Progress, networks: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
-    moments = optimiser.state_dict()["state"]
-    tensors = {f"moment.{index}.{name}": value for index in moments for name, value in moments[index].items()}
+def _save(path: Path, progress: Progress, networks: torch.nn.Module, optimisers: Optimisers) -> None:
+    tensors = {
+        f"{kind}.{index}.{name}": value
+        for kind, optimiser in optimisers.items()
+        for index, moments in optimiser.state_dict()["state"].items()
+        for name, value in moments.items()
+    }
     write_tensors(path, networks.state_dict() | tensors, vars(progress))
 
 
-def _resume(path: Path, fingerprint: str, networks: torch.nn.Module, optimiser: torch.optim.Optimizer) -> Progress:
+def _resume(path: Path, fingerprint: str, networks: torch.nn.Module, optimisers: Optimisers) -> Progress:
     (saved,) = _from_first_process(read_tensors(path) if rank() == 0 and path.exists() else None)
     if saved is None:
         return Progress(fingerprint)
     tensors, description = saved
     if description.get("fingerprint") != fingerprint:
         raise DinsioError(f"{path.parent} holds a training with other flights or options: choose a new --out")
-    state = optimiser.state_dict()
     try:
-        for key in [key for key in tensors if key.startswith("moment.")]:
-            _, index, name = key.split(".")
-            state["state"].setdefault(int(index), {})[name] = tensors.pop(key)
-        optimiser.load_state_dict(state)
+        for kind, optimiser in optimisers.items():
+            state = optimiser.state_dict()
+            for key in [key for key in tensors if key.startswith(f"{kind}.")]:
+                _, index, name = key.split(".")
+                state["state"].setdefault(int(index), {})[name] = tensors.pop(key)
+            optimiser.load_state_dict(state)
         networks.load_state_dict(tensors)
         return Progress(**description)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:

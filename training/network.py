@@ -17,7 +17,7 @@ OUTPUT_ROWS = [0, 1, 2, 3, 3, 4]  # both lateral axes share one deviation, so it
 @dataclass(frozen=True)
 class Shape:
     width: int = 32
-    hidden: int = 64
+    hidden: int = 48
     kernel: int = 4
     dilations: tuple[int, ...] = (1, 4, 16, 64)
 
@@ -27,20 +27,23 @@ class Shape:
 
 
 class Block(nn.Module):
-    """A dilated convolution. Its weights are one matrix over the present and a few past ticks, as it streams."""
+    """A gated, dilated convolution. Its weights are one matrix over the present and a few past ticks, as it streams.
+
+    The gate makes products, such as tilt times velocity, which a rectifier only fits where training has been.
+    """
 
     def __init__(self, shape: Shape, lags: list[int]) -> None:
         super().__init__()
         self.lags = lags
-        self.expand = nn.Linear(shape.kernel * shape.width, shape.hidden)
+        self.expand = nn.Linear(shape.kernel * shape.width, 2 * shape.hidden)
         self.project = nn.Linear(shape.hidden, shape.width, bias=False)
 
     def forward(self, now: Tensor) -> Tensor:
         # As a one-row image with its channels last, this trains twice as fast as matrix products or conv1d do.
         image = functional.pad(now, (0, 0, self.lags[-1], 0)).mT[:, :, None]
         taps = self.expand.weight.unflatten(1, (len(self.lags) + 1, -1)).flip(1).mT[:, :, None]
-        hidden = torch.relu(functional.conv2d(image, taps, self.expand.bias, dilation=(1, self.lags[0])))
-        return now + functional.conv2d(hidden, self.project.weight[..., None, None])[:, :, 0].mT
+        gate, value = functional.conv2d(image, taps, self.expand.bias, dilation=(1, self.lags[0])).chunk(2, dim=1)
+        return now + functional.conv2d(gate.tanh() * value, self.project.weight[..., None, None])[:, :, 0].mT
 
 
 class Network(nn.Module):

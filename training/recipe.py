@@ -18,8 +18,8 @@ from .lora import add_adapters, shrink_adapters
 from .network import Network, Shape
 from .stretches import Stretch
 
-STEPS_PER_FLIGHT_S, STEPS_PER_ROOT_FLIGHT_S = 10.0, 220.0  # whichever gives fewer
-STEP_RANGE = (1200, 15_000)
+STEPS_PER_FLIGHT_S, STEPS_PER_ROOT_FLIGHT_S = 6.0, 135.0  # whichever gives fewer
+STEP_RANGE = (800, 10_000)
 SIMILAR_DRAG = 1.25  # within this factor, a base model is taken to know this kind of airframe
 BASE_FLIGHT_WORTH = 0.04  # of a second of the labelled flights that calibrate it
 
