@@ -50,6 +50,7 @@ def _source_digests() -> dict[str, str]:
     shared = [
         "training/stretches.py",
         "training/airframe.py",
+        "training/checkpoint.py",
         "onboard/settings.py",
         "benchmarks/accuracy/baselines/learning.py",
     ]
