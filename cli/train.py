@@ -30,7 +30,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--trim", type=click.Choice(["auto", "start", "off"]), default="auto", help="As `run` would need for LOG."
         ),
         click.option(
-            "--steps", type=click.IntRange(1, 10**6), help="At most.  [default: 1200 to 15000, by flight time]"
+            "--steps", type=click.IntRange(1, 10**6), help="At most.  [default: 800 to 10000, by flight time]"
         ),
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0),
         log_options,

@@ -23,11 +23,21 @@ LEVELLING_S = 1.0
 TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
 BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.9  # the less flight there is, the more of it is blended
 MIN_BLENDED_LABELS = 0.25  # of a crop's ticks
-CRUISE_STD_MPS = 1.1  # at most: most crops get far less
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
 NOISE_STD = (0.03, 0.03, 0.05, 0.01, 0.01, 0.01)
 INPUT_LIMITS = np.repeat(MAX_INPUT, 3)
 COLUMNS = {"imu": 6, "force": 3, "velocity": 3, "drag_velocity": 2, "attitude": 9, "flags": 3}
+
+
+@dataclass(frozen=True)
+class Cruising:
+    """How fast the crops are set cruising."""
+
+    most_std_mps: float
+    rarity: int  # the higher, the fewer crops come near it
+
+
+GENTLE, BRISK = Cruising(1.1, 3), Cruising(1.4, 1)
 
 
 @dataclass(frozen=True)
@@ -52,8 +62,10 @@ class Batch:
 class Table:
     """About 19 MB for each hour of flight."""
 
-    def __init__(self, stretches: list[Stretch], info: ModelInfo, device: torch.device) -> None:
-        self.device, self.info = device, info
+    def __init__(
+        self, stretches: list[Stretch], info: ModelInfo, device: torch.device, cruising: Cruising = GENTLE
+    ) -> None:
+        self.device, self.info, self.cruising = device, info, cruising
         self.lengths = np.array([len(stretch.t) for stretch in stretches])
         self.blended_share = min(BLENDED_FLIGHT_S / sum(stretch.flight_s for stretch in stretches), MAX_BLENDED_SHARE)
         self.starts = np.cumsum(self.lengths) - self.lengths
@@ -83,7 +95,7 @@ class Table:
             imu[chosen], velocity[chosen], up[chosen] = (part[chosen] for part in blended)
 
         rough = np.where(np.isnan(velocity), np.pad(drag_velocity, ((0, 0), (0, 0), (0, 1))), velocity)
-        cruise, added_force = _cruise(rough, up, imu[..., 2:3] / GRAVITY_MPS2, law, random)
+        cruise, added_force = _cruise(rough, up, imu[..., 2:3] / GRAVITY_MPS2, law, self.cruising, random)
         imu[..., :2] += added_force * airborne[..., None]
         turn = _turns(crops, random)
         gyro = imu[..., 3:] * np.linalg.det(turn)[:, None, None]  # a rate is a pseudovector
@@ -100,13 +112,14 @@ class Table:
 
 
 def _cruise(
-    velocity: Array, up: Array, thrust_g: Array, law: list[float], random: np.random.Generator
+    velocity: Array, up: Array, thrust_g: Array, law: list[float], cruising: Cruising, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """A steady level velocity for each crop, and the drag that it adds.
 
     Without it, a network learns that steady drag is never real, because the training flights stay in a room.
     """
-    lateral = random.normal(0, CRUISE_STD_MPS, (len(up), 1, 2)) * random.random((len(up), 1, 1)) ** 3
+    lateral = random.normal(0, cruising.most_std_mps, (len(up), 1, 2))
+    lateral *= random.random((len(up), 1, 1)) ** cruising.rarity
     lean = law[0] * lateral / GRAVITY_MPS2
     along_thrust = (lean * (velocity[..., :2] + lateral) - up[..., :2] * lateral).sum(axis=-1, keepdims=True)
     cruise = np.concatenate([np.broadcast_to(lateral, (*up.shape[:2], 2)), along_thrust], axis=-1)

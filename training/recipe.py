@@ -10,7 +10,7 @@ import torch
 
 from ..onboard.settings import ModelInfo
 from .airframe import describe_airframe, require_mounting
-from .batches import Table
+from .batches import BRISK, GENTLE, Table
 from .checkpoint import Checkpoint
 from .fit import OnStep, fit
 from .known_offsets import with_known_offsets
@@ -54,7 +54,8 @@ def train(
     for stretch in training + validation:
         digest.update(stretch.imu.round(6).tobytes() + bytes([stretch.is_labelled]))
     digest.update(network.stem.weight.detach().numpy().tobytes())
-    tables = Table(training, info, device), Table(validation, info, device)
+    cruising = GENTLE if recipe.base is None else BRISK  # a base keeps its own drag at the speeds that it is not shown
+    tables = Table(training, info, device, cruising), Table(validation, info, device, cruising)
     progress = fit(network, *tables, steps, recipe.seed, resume_file, digest.hexdigest(), on_step)
     shrink_adapters(network, 1 - base_share)
 
