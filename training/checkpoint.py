@@ -70,13 +70,13 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             description = json.loads(file.metadata()["dinsio"])
-            version, names = int(description.pop("format_version")), file.keys()
+            version, names = float(description.pop("format_version")), file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise DinsioError(f"{path} is not a dinsio checkpoint") from error
     if version != FORMAT_VERSION:
         remedy = "upgrade it" if version > FORMAT_VERSION else "train the model again"
-        raise DinsioError(f"{path} has format version {version}, which this dinsio cannot read: {remedy}")
+        raise DinsioError(f"{path} has format version {version:g}, which this dinsio cannot read: {remedy}")
     return tensors, description
 
 

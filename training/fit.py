@@ -142,7 +142,11 @@ def _save(path: Path, progress: Progress, networks: torch.nn.Module, optimisers:
 
 
 def _resume(path: Path, fingerprint: str, networks: torch.nn.Module, optimisers: Optimisers) -> Progress:
-    (saved,) = _from_first_process(read_tensors(path) if rank() == 0 and path.exists() else None)
+    unusable = DinsioError(f"{path} is damaged, or from another version of dinsio: choose a new --out")
+    try:
+        (saved,) = _from_first_process(read_tensors(path) if rank() == 0 and path.exists() else None)
+    except DinsioError as error:
+        raise unusable from error
     if saved is None:
         return Progress(fingerprint)
     tensors, description = saved
@@ -158,4 +162,4 @@ def _resume(path: Path, fingerprint: str, networks: torch.nn.Module, optimisers:
         networks.load_state_dict(tensors)
         return Progress(**description)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise DinsioError(f"{path} is damaged, or from another version of dinsio: choose a new --out") from error
+        raise unusable from error
