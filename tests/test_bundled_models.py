@@ -9,8 +9,10 @@ from dinsio.benchmarks.metrics import score
 from dinsio.benchmarks.trust import simulated_airframe
 from dinsio.firmware_bridge.fetch import flights
 from dinsio.firmware_bridge.logs import read_log
+from dinsio.firmware_bridge.simulator import Airframe, Plan, simulate
 from dinsio.onboard import DinsioError, Odometry, Trajectory
 from dinsio.onboard.bundled import BUNDLED, model_path
+from scipy.spatial.transform import Rotation
 
 CONTENT = model_path("crazyflie").read_bytes()
 
@@ -103,3 +105,12 @@ def test_a_folder_stands_for_its_model_and_a_wrong_name_lists_the_right_ones(tmp
     assert Odometry(tmp_path).model.info.vehicle == "mine"
     with pytest.raises(DinsioError, match="crazyflie-brushless"):
         Odometry("crazyfly")
+
+
+@pytest.mark.parametrize("name", ["crazyflie", "crazyflie-brushless"])
+def test_a_hover_that_spins_does_not_climb(name):
+    imu = simulate(Plan("hover", 25), Airframe(offset_mps2=(0, 0, 0)), rate_hz=100).imu[:3000]
+    turn = Rotation.from_euler("z", -1.7 * (imu[:, :1] - 8).clip(0))
+    imu[:, 1:4], imu[:, 4:] = turn.apply(imu[:, 1:4]), turn.apply(imu[:, 4:])
+    imu[imu[:, 0] > 8, 6] += 1.7
+    assert abs(Odometry(name).step_many(imu)[1000:, 10].mean()) < 0.08

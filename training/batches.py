@@ -21,6 +21,7 @@ from .stretches import RATE_HZ, Stretch
 CROP_TICKS = 500
 LEVELLING_S = 1.0
 TURNED_SHARE = 0.5  # turning stops it memorising tracks; the rest teaches how this airframe is not symmetric
+SPUN_SHARE, SPIN_STD_RADPS = 0.2, 1.3  # many training flights never yaw, and the next one may
 BLENDED_FLIGHT_S, MAX_BLENDED_SHARE = 350.0, 0.9  # the less flight there is, the more of it is blended
 MIN_BLENDED_LABELS = 0.25  # of a crop's ticks
 BIAS_STD = (0.0, 0.0, 0.04, 0.003, 0.003, 0.003)  # a lateral bias is the same thing as a cruise
@@ -52,11 +53,11 @@ class Batch:
     valid: Tensor  # false in the padding after a stretch, and in what is held out
     airborne: Tensor
     at_rest: Tensor
-    turn: Tensor  # (crops, 3, 3) the augmentation's rotation or mirror
+    turn: Tensor  # (crops, ticks, 3, 3) the augmentation's rotation or mirror
     cruise: Tensor  # the steady velocity that it added
 
     def restore(self, velocity: Tensor) -> Tensor:
-        return velocity @ self.turn - self.cruise * self.airborne[..., None]
+        return (velocity[..., None] * self.turn).sum(-2) - self.cruise * self.airborne[..., None]
 
 
 class Table:
@@ -97,9 +98,11 @@ class Table:
         rough = np.where(np.isnan(velocity), np.pad(drag_velocity, ((0, 0), (0, 0), (0, 1))), velocity)
         cruise, added_force = _cruise(rough, up, imu[..., 2:3] / GRAVITY_MPS2, law, self.cruising, random)
         imu[..., :2] += added_force * airborne[..., None]
-        turn = _turns(crops, random)
-        gyro = imu[..., 3:] * np.linalg.det(turn)[:, None, None]  # a rate is a pseudovector
-        imu = np.concatenate([part @ turn.transpose(0, 2, 1) for part in (imu[..., :3], gyro)], axis=-1)
+        fixed, (spin, spin_radps) = _turns(crops, random), _spins(airborne, random)
+        turn = spin @ fixed[:, None]
+        gyro = imu[..., 3:] * np.linalg.det(fixed)[:, None, None]  # a rate is a pseudovector
+        imu = np.concatenate([np.einsum("ctij,ctj->cti", turn, part) for part in (imu[..., :3], gyro)], axis=-1)
+        imu[..., 5] += spin_radps
 
         imu += random.standard_normal((crops, 1, 6)) * BIAS_STD
         imu += random.standard_normal(imu.shape, np.float32) * NOISE_STD * random.uniform(0, 1, (crops, 1, 1)) ** 2
@@ -132,6 +135,14 @@ def _turns(crops: int, random: np.random.Generator) -> Array:
     turn = Rotation.from_rotvec(is_turned * random.uniform(0, 2 * np.pi, (crops, 1)) * [0, 0, 1]).as_matrix()
     turn[:, :, 1] *= np.where(is_turned, random.choice([-1, 1], (crops, 1)), 1)
     return turn
+
+
+def _spins(airborne: np.ndarray, random: np.random.Generator) -> tuple[Array, Array]:
+    """Each tick's rotation into a body that also yaws steadily in the air, and that rate."""
+    shape = len(airborne), 1
+    rate_radps = airborne * random.normal(0, SPIN_STD_RADPS, shape) * (random.random(shape) < SPUN_SHARE)
+    yaw = (rate_radps.cumsum(axis=1) - rate_radps / 2) / RATE_HZ
+    return Rotation.from_rotvec(np.outer(-yaw, [0, 0, 1])).as_matrix().reshape(*yaw.shape, 3, 3), rate_radps
 
 
 def _rows(stretch: Stretch, info: ModelInfo) -> np.ndarray:
