@@ -11,6 +11,13 @@ from .errors import DinsioError
 MODEL_FORMAT_VERSION = 2
 
 
+def require_format(version: float, readable: int, name: str) -> None:
+    """For a model's files: its description and its checkpoint."""
+    if version != readable:
+        remedy = "upgrade it" if version > readable else "train the model again"
+        raise DinsioError(f"{name} has format version {version:g}, which this dinsio cannot read: {remedy}")
+
+
 @dataclass(frozen=True)
 class FilterSettings:
     """Noise is a standard deviation; a `walk` is how far it grows in one second."""
@@ -75,10 +82,7 @@ class ModelInfo:
     def from_json(cls, text: str, name: str) -> ModelInfo:
         try:
             fields = json.loads(text)
-            version = fields.pop("format_version")
-            if version != MODEL_FORMAT_VERSION:
-                remedy = "upgrade it" if version > MODEL_FORMAT_VERSION else "train the model again"
-                raise DinsioError(f"{name} has format version {version}, which this dinsio cannot read: {remedy}")
+            require_format(fields.pop("format_version"), MODEL_FORMAT_VERSION, name)
             return cls(**{**fields, "filter": FilterSettings(**fields["filter"])})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DinsioError(f"{name} is not a dinsio model: its description is missing or damaged") from error

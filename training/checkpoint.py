@@ -16,7 +16,7 @@ from torch import Tensor
 from ..onboard import DinsioError
 from ..onboard.bundled import model_path
 from ..onboard.model import require_sound
-from ..onboard.settings import ModelInfo
+from ..onboard.settings import ModelInfo, require_format
 from .lora import add_adapters, has_adapters
 from .network import Network, Shape
 
@@ -74,9 +74,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             tensors = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise DinsioError(f"{path} is not a dinsio checkpoint") from error
-    if version != FORMAT_VERSION:
-        remedy = "upgrade it" if version > FORMAT_VERSION else "train the model again"
-        raise DinsioError(f"{path} has format version {version:g}, which this dinsio cannot read: {remedy}")
+    require_format(version, FORMAT_VERSION, str(path))
     return tensors, description
 
 
